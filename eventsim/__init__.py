@@ -1,0 +1,38 @@
+"""Exact and clocked simulation of spiking networks on recorded spike data.
+
+This file is the whole public surface. Names load on first use, so that importing eventsim costs nothing and the
+event backend never pays for torch or scikit-learn.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from eventsim.version import __version__ as __version__
+
+_HOMES = {
+    "errors": ["EventsimError", "FormatError", "RoundingWarning", "SpikeBudgetError"],
+    "spikes": ["Spikes"],
+    "neuron": ["LIF"],
+    "network": ["Connection", "Network", "Population"],
+    "readout": ["Readout"],
+    "log": ["Log", "Voltages"],
+    "progress": ["show_progress"],
+    "io": ["open", "read", "write"],
+}
+_MODULES: list[str] = []
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+
+__all__ = sorted({*_HOME_OF, *_MODULES} - {"open"})  # a star import must not hide the built-in
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"eventsim.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'eventsim' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"eventsim.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOME_OF, *_MODULES])

@@ -1,0 +1,15 @@
+"""Sizes past which input is refused. Each is well above what real recordings and models need."""
+
+MAX_UNITS = 2**26
+"""Units of a recording, or neurons of a population."""
+
+MAX_EVENTS_PER_SAMPLE = 2**34
+
+MAX_DURATION = 1e10
+"""Milliseconds in one sample, about 115 days."""
+
+MAX_STEPS = 10**8
+"""Steps of the clocked backend, or ticks of a bias, in one sample."""
+
+MAX_SPIKES = 20_000_000
+"""The default spike budget of one simulated sample."""

@@ -1,0 +1,36 @@
+"""Progress bars on standard error, shown inside ``with show_progress():``."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_shown: ContextVar[bool] = ContextVar("progress", default=False)
+
+
+@contextmanager
+def show_progress(shown: bool = True) -> Iterator[None]:
+    """Draw a bar for long work started in this block."""
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+@contextmanager
+def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the amount of work just done. Work nested in the block draws no bar of its own."""
+    if not _shown.get():
+        yield lambda done: None
+        return
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with (
+        show_progress(False),
+        Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bars,
+    ):
+        task = bars.add_task(title, total=total)
+        yield lambda done: bars.advance(task, done)

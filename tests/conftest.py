@@ -1,0 +1,34 @@
+import hashlib
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# numba's cache misses a change in a helper that lives in another file than its kernel, so key it on all kernels.
+_sources = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "eventsim").rglob("*.py"))]
+_kernels = b"".join(source for source in _sources if b"eventsim.jit" in source or b"numba" in source)
+_digest = hashlib.sha256(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:16]
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"eventsim-kernels-{_digest}"))
+os.environ.setdefault("MPLBACKEND", "agg")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside test data, with `cases/` and `data/`."""
+    if not os.environ.get("EVENTSIM_TEST_DATA"):
+        pytest.skip("EVENTSIM_TEST_DATA is not set")
+    return Path(os.environ["EVENTSIM_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def nmnist_folder(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nmnist")
+    with tarfile.open(shared / "data" / "nmnist.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "nmnist"
