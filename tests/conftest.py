@@ -3,9 +3,12 @@ import os
 import tarfile
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
+
+from eventsim.cli import main
 
 # numba's cache misses a change in a helper that lives in another file than its kernel, so key it on all kernels.
 _sources = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "eventsim").rglob("*.py"))]
@@ -32,3 +35,20 @@ def nmnist_folder(shared, tmp_path_factory):
     with tarfile.open(shared / "data" / "nmnist.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "nmnist"
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process. Returns its exit `status`, `out` and `err`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        code = exit_.value.code
+        if isinstance(code, str):
+            return SimpleNamespace(status=1, out=out, err=f"{err}{code}\n")
+        return SimpleNamespace(status=code or 0, out=out, err=err)
+
+    return run

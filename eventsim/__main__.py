@@ -1,0 +1,3 @@
+from eventsim.cli import main
+
+main()

@@ -1,0 +1,44 @@
+"""The command line: it parses, calls the library and prints.
+
+Command modules import nothing heavy at the top, so that ``--help`` answers at once.
+"""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from eventsim.cli.common import note
+from eventsim.errors import EventsimError
+from eventsim.progress import show_progress
+from eventsim.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"eventsim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _eventsim(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Simulate recorded spikes exactly or on a clock, compare the two, and export the logs."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake ends in one message and exit status 1, with no traceback."""
+    try:
+        with show_progress(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *details: note(f"note: {message}")
+            app(arguments, prog_name="eventsim")
+    except EventsimError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory; use fewer units or neurons, or cut the recording into shorter samples")
