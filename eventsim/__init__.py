@@ -16,8 +16,15 @@ _HOMES = {
     "network": ["Connection", "Network", "Population"],
     "readout": ["Readout"],
     "log": ["Log", "Voltages"],
+    "simulation": ["simulate"],
+    "event.stream": ["Stream"],
     "progress": ["show_progress"],
     "io": ["open", "read", "write"],
+    "io.conversion": ["convert"],
+    "streaming.account": ["Account", "accounting"],
+    "shaping.trials": ["cut_periods", "cut_trials", "cut_window"],
+    "shaping.units": ["crop", "downsample", "merge_polarities", "select_units"],
+    "shaping.sets": ["drop_empty", "join", "split"],
 }
 _MODULES: list[str] = []
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -3,6 +3,9 @@
 MAX_UNITS = 2**26
 """Units of a recording, or neurons of a population."""
 
+MAX_SAMPLES = 2**26
+"""Samples that reading or cutting may give."""
+
 MAX_EVENTS_PER_SAMPLE = 2**34
 
 MAX_DURATION = 1e10

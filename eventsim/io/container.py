@@ -1,6 +1,8 @@
 """The HDF5 container that recordings, logs and models share: its version, its provenance and safe access."""
 
 import json
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +20,11 @@ VERSION = 1
 
 _BEST_COMPRESSION = 1100
 """Deflate cannot do better, so a data set that claims more than this many times its stored bytes is not there."""
+
+_SIGNS_OF_DAMAGE = (
+    OSError, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError,
+    zipfile.BadZipFile, zlib.error,
+)  # fmt: skip
 
 
 @contextmanager
@@ -47,9 +54,9 @@ def blaming(path: PathLike) -> Iterator[None]:
         raise
     except EventsimError as error:
         raise FormatError(f"{path}: {error}") from None
-    except (FileNotFoundError, PermissionError, IsADirectoryError):
-        raise
-    except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
+        if isinstance(error, OSError) and error.filename:  # the system's own complaint, such as a missing file
+            raise
         raise FormatError(f"{path} is cut off or corrupted: {error}") from error
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,10 @@ from eventsim.io.container import blaming, present, read_array, read_optional, s
 from eventsim.limits import MAX_EVENTS_PER_SAMPLE
 from eventsim.log import Log, Voltages
 from eventsim.network import INPUT
-from eventsim.spikes import Spikes, checked_offsets, contiguous_runs
+from eventsim.progress import progress_bar
+from eventsim.spikes import Spikes, checked_offsets
+from eventsim.streaming.lazy import LazySpikes, pieces
+from eventsim.streaming.spool import Columns, read_extents
 
 _CHUNK_BYTES = 2**19
 
@@ -52,11 +55,8 @@ def open_native(path: PathLike) -> Spikes | Log:
         return Log(populations, scores, decisions, voltages, container.provenance_of(file))
 
 
-class StoredSpikes(Spikes):
-    """Spikes whose events stay in their file until :meth:`load`, or until ``times`` or ``units`` is asked for.
-
-    Indexing reads nothing. They can be sent to other processes, which open the file for themselves.
-    """
+class StoredSpikes(LazySpikes):
+    """The spikes of one population of a file. They can be sent to other processes, which open it for themselves."""
 
     def __init__(self, path: PathLike, file: h5py.File, population: str) -> None:
         group, samples = file["spikes"][population], file["samples"]
@@ -69,35 +69,16 @@ class StoredSpikes(Spikes):
             raise EventsimError(f"its times are in {unit}, but the format keeps them in ms")
         optional = (read_optional(samples, name) for name in ("labels", "class_names", "origin"))
         self._set_samples(read_array(samples, "duration"), *optional)
+        self.graded = "amplitudes" in group
         self._events = _EventColumns(path, group)
         self._starts = self.offsets[:-1]
 
-    def __getitem__(self, key: Any) -> Spikes:
-        rows = self._rows(key)
-        return self._with_samples(rows)._with(_starts=self._starts[rows])
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Copies and pickles leave loaded events behind."""
-        return {name: value for name, value in vars(self).items() if name != "_loaded"}
-
     def load(self) -> Spikes:
-        if "_loaded" in vars(self):
-            return self._loaded
         with blaming(self._events.path):
-            return Spikes(
-                offsets=self.offsets, n_units=self.n_units, durations=self.durations, labels=self.labels,
-                unit_shape=self.unit_shape, unit_ids=self.unit_ids, class_names=self.class_names, origins=self.origins,
-                resolution=self.resolution, **self._events.read(contiguous_runs(self._starts, self._starts + self.counts)),
-            )  # fmt: skip
+            return super().load()
 
-    @cached_property
-    def _loaded(self) -> Spikes:
-        return self.load()
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("times", "units", "amplitudes"):
-            return getattr(self._loaded, name)
-        raise AttributeError(name)
+    def _read(self, runs: list[slice]) -> Columns:
+        return self._events.read(runs)
 
 
 class _EventColumns:
@@ -111,28 +92,51 @@ class _EventColumns:
             if present(group[name]).shape != (len(group["times"]),) or group[name].dtype.kind not in "iuf":
                 raise EventsimError(f"{group[name].name} does not hold one number per event")
         self._identity = self._current_identity()
-        self._opened: dict[int, dict[str, h5py.Dataset]] = {}
+        self._opened: dict[int, dict[str, _Column]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_opened": {}}
 
-    def read(self, runs: list[slice]) -> dict[str, Any]:
-        columns = {}
-        for name, dataset in self._datasets().items():
-            columns[name] = np.concatenate([np.zeros(0, dataset.dtype), *(dataset[run] for run in runs)])
-        return columns
+    def read(self, runs: list[slice]) -> Columns:
+        if os.getpid() not in self._opened:
+            if self._current_identity() != self._identity:
+                raise EventsimError("it has changed since it was opened; open it again")
+            group = container.open_own(self.path)[self._group]
+            self._opened[os.getpid()] = {name: _Column(self.path, group[name]) for name in self._names}
+        return {name: column.read(runs) for name, column in self._opened[os.getpid()].items()}
 
     def _current_identity(self) -> tuple[int, int]:
         status = self.path.stat()
         return status.st_size, status.st_mtime_ns
 
-    def _datasets(self) -> dict[str, h5py.Dataset]:
-        if os.getpid() not in self._opened:
-            if self._current_identity() != self._identity:
-                raise EventsimError("it has changed since it was opened; open it again")
-            group = container.open_own(self.path)[self._group]
-            self._opened[os.getpid()] = {name: group[name] for name in self._names}
-        return self._opened[os.getpid()]
+
+class _Column:
+    """Reads runs of a flat data set. Plain chunks are read past HDF5, whose cost per call is that of a whole sample."""
+
+    def __init__(self, path: Path, dataset: h5py.Dataset) -> None:
+        self._dataset, self._dtype = dataset, dataset.dtype
+        self._chunk_positions: dict[int, int] = {}
+        plain = dataset.chunks and not dataset.id.get_create_plist().get_nfilters() and not dataset.file.userblock_size
+        if plain and dataset.id.get_type() == h5py.h5t.py_create(self._dtype):
+            self._chunk_bytes = dataset.chunks[0] * self._dtype.itemsize
+            chunks: list[Any] = []
+            dataset.id.chunk_iter(chunks.append)
+            self._chunk_positions = {each.chunk_offset[0] // dataset.chunks[0]: each.byte_offset for each in chunks}
+            self._file = path.open("rb", buffering=0)
+            weakref.finalize(self, self._file.close)
+
+    def read(self, runs: list[slice]) -> NDArray[Any]:
+        if not self._chunk_positions:
+            return np.concatenate([np.zeros(0, self._dtype), *(self._dataset[run] for run in runs)])
+        extents = []
+        for run in runs:
+            start, stop = run.start * self._dtype.itemsize, run.stop * self._dtype.itemsize
+            while start < stop:
+                chunk, within = divmod(start, self._chunk_bytes)
+                size = min(stop - start, self._chunk_bytes - within)
+                extents.append((self._chunk_positions[chunk] + within, size))
+                start += size
+        return read_extents(self._file, extents).view(self._dtype)
 
 
 def _describe(file: h5py.File, log: Log) -> None:
@@ -155,9 +159,11 @@ def _append_log(file: h5py.File, log: Log) -> None:
     for name, spikes in log.items():
         group = file["spikes"][name]
         _append(group, "offsets", spikes.offsets[1:] + group["offsets"][-1])
-        _append(group, "times", spikes.times)
-        _append(group, "units", spikes.units)
-        _append(group, "amplitudes", spikes.amplitudes)
+        with progress_bar("writing", spikes.n_events) as advance:
+            for _, piece in pieces(spikes):
+                for column in ("times", "units", "amplitudes"):
+                    _append(group, column, getattr(piece, column), spikes.n_events)
+                advance(piece.n_events)
         group["times"].attrs["units"] = "ms"
     _append(file, "samples/duration", log.output.durations)
     _append(file, "samples/labels", log.labels)
@@ -168,14 +174,14 @@ def _append_log(file: h5py.File, log: Log) -> None:
         _append(file, f"voltages/{name}/values", trace.values)
 
 
-def _append(group: h5py.Group, name: str, rows: NDArray[Any] | None) -> None:
+def _append(group: h5py.Group, name: str, rows: NDArray[Any] | None, expected: int = 0) -> None:
     if rows is None:
         return
     rows = storable(rows)
     if name not in group:
         row_shape = tuple(max(n, 1) for n in rows.shape[1:])
         most = max(1, _CHUNK_BYTES // (rows.itemsize * int(np.prod(row_shape))))
-        chunks = (min(max(len(rows), 256), most), *row_shape)  # small files stay small
+        chunks = (min(max(len(rows), expected, 256), most), *row_shape)  # small files stay small
         group.create_dataset(name, (0, *rows.shape[1:]), rows.dtype, chunks=chunks, maxshape=(None,) * rows.ndim)
     dataset = group[name]
     dataset.resize(len(dataset) + len(rows), axis=0)

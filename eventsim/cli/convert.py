@@ -1,0 +1,85 @@
+"""``eventsim convert``."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eventsim.cli.common import Seed, check_output, note, show
+from eventsim.errors import EventsimError
+from eventsim.limits import MAX_UNITS
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def convert(
+    context: typer.Context,
+    sources: Annotated[list[Path], typer.Argument(help="Files, folders or zips. Several are joined.")],
+    output: Annotated[Path, typer.Argument(help="The suffix picks the format: .h5 .csv .tsv .parquet .nwb .npz")],
+    to: Annotated[str | None, _option("FORMAT", "sonata or shd, where the suffix cannot tell.")] = None,
+    time_unit: Annotated[str | None, _option("UNIT", "s, ms, us or ns, where the source does not state it.")] = None,
+    rate: Annotated[float | None, _option("HZ", "For times that count samples or steps.")] = None,
+    start: Annotated[float | None, _option("MS", "Where samples begin on the source's clock; may be below 0.")] = None,
+    n_units: Annotated[int | None, _option("N", "How many units there are, silent ones included.")] = None,
+    sensor: Annotated[tuple[int, int] | None, _option("WIDTH HEIGHT", "Where the source does not state it.")] = None,
+    time_column: Annotated[str | None, _option("COLUMN", "A table's times, by name or number.")] = None,
+    unit_column: Annotated[str | None, _option("COLUMN", "A table's units.")] = None,
+    sample_column: Annotated[str | None, _option("COLUMN", "A table's samples.")] = None,
+    label: Annotated[str | None, _option("COLUMN", "The labels, among the trials' or the table's columns.")] = None,
+    pattern: Annotated[str | None, _option("NAME", "Text files of times, such as '{label}_u{unit}.txt'.")] = None,
+    groups: Annotated[str | None, _option("LIST", "Phy cluster groups to keep, such as good,mua.")] = None,
+    encoding: Annotated[str | None, _option("NAME", "For images: latency (the default), rate or direct.")] = None,
+    population: Annotated[str | None, _option("NAME", "Take one population of a log.")] = None,
+    units: Annotated[str | None, _option("LIST", "Keep these unit ids, such as 3,7,10-19.")] = None,
+    region: Annotated[tuple[int, int, int, int] | None, _option("X Y WIDTH HEIGHT", "Keep these pixels.")] = None,
+    downsample: Annotated[int | None, _option("N", "Merge squares of N x N pixels.")] = None,
+    merge_polarities: Annotated[bool, typer.Option("--merge-polarities", help="One unit per pixel.")] = False,
+    trials: Annotated[Path | None, _option("FILE", "Cut one sample per row of this table or NWB file.")] = None,
+    align: Annotated[str | None, _option("COLUMN", "The column of the trials that --window counts from.")] = None,
+    trial_time_unit: Annotated[str | None, _option("UNIT", "For trials that do not state it.")] = None,
+    period: Annotated[float | None, _option("MS", "Cut one sample per period.")] = None,
+    window: Annotated[
+        tuple[float, float] | None, _option("START STOP", "Keep these ms of each trial, period or sample.")
+    ] = None,
+    drop_unobserved: Annotated[
+        bool, typer.Option("--drop-unobserved", help="Leave out NWB trials in which a unit was not observed.")
+    ] = False,
+    drop_empty: Annotated[bool, typer.Option("--drop-empty", help="Leave out samples without events.")] = False,
+    split: Annotated[float | None, _option("FRACTION", "Hold out this part of each class in a second file.")] = None,
+    held_out: Annotated[Path | None, _option("FILE", "That file. Default: OUTPUT with -test added.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Convert a recording or a log to another format, and shape it into labelled samples."""
+    from eventsim.io.conversion import convert as convert_files
+    from eventsim.io.conversion import held_out_path
+
+    options = dict(context.params)
+    options |= {"groups": groups and groups.split(","), "units": units and list(_ids(units))}
+    del options["sources"], options["output"]
+    for path in [output, *([held_out_path(output, held_out)] if split is not None else [])]:
+        check_output(path, [*sources, trials])
+    show_conversion(*convert_files(sources, output, **options))
+
+
+def show_conversion(account: Any, written: dict[Path, Any]) -> None:
+    from eventsim.log import Log
+
+    show(account.lines())
+    for path, data in written.items():
+        print(f"wrote {path}: " + "; ".join(f"{name}: {fact}" for name, fact in data._facts().items()))
+        if not isinstance(data, Log) and len(data) > 1 and (empty := int((data.counts == 0).sum())):
+            note(f"note: {empty:,} samples have no events; --drop-empty leaves them out")
+
+
+def _ids(text: str) -> Iterator[str]:
+    for item in map(str.strip, text.split(",")):
+        if not (span := re.fullmatch(r"([0-9]{1,18})-([0-9]{1,18})", item)):
+            yield item
+        elif 0 < len(ids := range(int(span[1]), int(span[2]) + 1)) <= MAX_UNITS:
+            yield from map(str, ids)
+        else:
+            raise EventsimError(f"--units {item} is not a range of units")

@@ -1,0 +1,124 @@
+"""Folders of recordings: one file per sample, and one folder per class if there are labels."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.io import formats
+from eventsim.io.formats import nmnist
+from eventsim.io.options import Reading
+from eventsim.log import Log
+from eventsim.progress import progress_bar
+from eventsim.shaping import join
+from eventsim.spikes import Spikes
+from eventsim.streaming.numbering import name_array, name_from, natural_key
+
+_COMPANION = re.compile(
+    r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|errata|trials_to_|gesture_mapping)[^/]*$|_labels\.csv$|\.csv\.json$",
+    re.IGNORECASE,
+)
+"""Files that come with data sets and hold no samples."""
+
+_TEXT = {".txt", ".csv", ".tsv"}
+
+
+def read(path: Path, reading: Reading) -> Spikes | Log:
+    if path.is_file():
+        return _read_files(path.parent, path.read_text("utf-8").split(), reading)
+    if reading.pattern is not None:
+        return formats.FORMATS["times"].read(path, reading)
+    names = recordings_among(_names_below(path))
+    if not any("/" in name for name in names):
+        first = next((path / name for name in names if (path / name).stat().st_size), None)
+        if first is not None and (kind := formats.recognise(first)).name in ("times", "nest"):
+            return kind.read(path, reading)
+    return _read_files(path, names, reading)
+
+
+def recordings_among(names: Sequence[str]) -> list[str]:
+    """Which of these relative paths are samples, in natural order. Text beside binary recordings describes them."""
+    names = [name for name in names if not _COMPANION.search(name)]
+    suffixes = [os.path.splitext(name)[1].lower() for name in names]  # noqa: PTH122 (a Path each costs more than reading)
+    known = set(suffixes) & set(formats.SOURCE_SUFFIXES)
+    wanted = (known - _TEXT) or known
+    if not wanted:
+        raise EventsimError(f"it holds no recordings ({', '.join(formats.SOURCE_SUFFIXES)})")
+    chosen = [name for name, suffix in zip(names, suffixes, strict=True) if suffix in wanted]
+    deepest = max(name.count("/") for name in chosen)
+    chosen = [name for name in chosen if name.count("/") == deepest or Path(name).suffix.lower() not in _TEXT]
+    if left := sorted(set(names) - set(chosen)):
+        warnings.warn(f"passed over {len(left)} files that are not recordings, such as {left[0]}", stacklevel=2)
+    return sorted(chosen, key=natural_key)
+
+
+def labels_from(names: Sequence[str]) -> NDArray[Any] | None:
+    """The name of each file's folder."""
+    folders = [name.rpartition("/")[0] for name in names]
+    if not any(folders):
+        return None
+    if not all(folders):
+        raise EventsimError(f"{names[folders.index('')]} lies beside the class folders; move it into one, or away")
+    if len(parts := Counter(folder.rpartition("/")[0] for folder in folders)) > 1:
+        raise EventsimError(f"it holds several data sets ({', '.join(part or '.' for part in parts)}); give one")
+    label_of = {folder: folder.rpartition("/")[2] for folder in folders}
+    if all(re.fullmatch(r"[0-9]{1,18}", text) for text in label_of.values()):
+        numbers = {folder: int(text) for folder, text in label_of.items()}
+        if len(set(numbers.values())) == len(numbers):
+            return np.array([numbers[folder] for folder in folders])
+    return name_array([name_from(label_of[folder]) for folder in folders])
+
+
+def read_nmnist(root: Path, names: Sequence[str], content: Callable[[str], bytes], reading: Reading) -> Spikes | None:
+    """The samples, if all are N-MNIST files. These are so many and so small that they are decoded in bulk."""
+    if not all(name.lower().endswith(".bin") for name in names):
+        return None
+    formats.FORMATS["nmnist"].check(root, reading)
+    recordings = ((f"{root}/{name}", content(name)) for name in _with_progress(names))
+    return nmnist.read_recordings(recordings, reading, labels_from(names))
+
+
+def _read_files(root: Path, names: Sequence[str], reading: Reading) -> Spikes:
+    def content(name: str) -> bytes:
+        with open(f"{root}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+            return file.readall()
+
+    if (spikes := read_nmnist(root, names, content, reading)) is not None:
+        return spikes
+    paths = formats.distinct_recordings([root / name for name in names])
+    names = [path.relative_to(root).as_posix() for path in paths]
+    labels = labels_from(names)
+
+    def parts() -> Iterator[Spikes]:
+        for i, name in enumerate(_with_progress(names)):
+            path = root / name
+            part = formats.one_population(formats.recognise(path).read(path, reading), path)
+            if labels is not None and part.labels is None:
+                part = part._with(labels=np.full(len(part), labels[i]))
+            yield part
+
+    return join(parts())
+
+
+def _with_progress(names: Sequence[str]) -> Iterator[str]:
+    with progress_bar("reading", len(names)) as advance:
+        for name in names:
+            yield name
+            advance(1)
+
+
+def _names_below(root: Path, depth: int = 4) -> list[str]:
+    names = []
+    for entry in os.scandir(root):
+        if not entry.is_dir():
+            names.append(entry.name)
+        elif depth and not entry.name.startswith("."):
+            names += [f"{entry.name}/{name}" for name in _names_below(Path(entry), depth - 1)]
+    return names

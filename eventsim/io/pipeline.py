@@ -1,0 +1,58 @@
+"""From paths and options to samples: read, then shape, then join."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from eventsim import shaping
+from eventsim.errors import EventsimError
+from eventsim.io import formats
+from eventsim.io.options import Reading, Shaping, given
+from eventsim.log import Log
+from eventsim.spikes import Spikes
+
+
+def load_sources(paths: Sequence[Path], reading: Reading, steps: Shaping) -> Spikes | Log:
+    paths = formats.distinct_recordings(paths)
+    if len(paths) == 1:
+        return _load(paths[0], reading, steps)
+
+    def parts() -> Iterator[Spikes]:
+        return (formats.one_population(_load(path, reading, steps), path) for path in paths)
+
+    return shaping.join(parts())
+
+
+def _load(path: Path, reading: Reading, steps: Shaping) -> Spikes | Log:
+    source = formats.recognise(path)
+    trials = steps.trials
+    if trials is None and source.name == "nwb" and (steps.align or reading.label):
+        trials = path
+    if trials is None and (steps.align or steps.trial_time_unit or steps.drop_unobserved):
+        raise EventsimError(f"{path} has no trials to cut; give their table with --trials")
+    if trials is not None and steps.period is not None:
+        raise EventsimError("cut either by trials or at a period, not both")
+    data = source.read(path, reading if trials is None else replace(reading, label=None))
+    if trials is None and not given(steps):
+        return data
+
+    spikes = _select(formats.one_population(data, path), steps)
+    if trials is not None:
+        from eventsim.io.trials import cut_by_table
+
+        spikes = cut_by_table(spikes, Path(trials), reading.label, steps, path if source.name == "nwb" else None)
+    elif steps.period is not None:
+        spikes = shaping.cut_periods(spikes, steps.period, steps.window)
+    elif steps.window is not None:
+        spikes = shaping.cut_window(spikes, *steps.window)
+    return shaping.drop_empty(spikes) if steps.drop_empty else spikes
+
+
+def _select(spikes: Spikes, steps: Shaping) -> Spikes:
+    if steps.units is not None:
+        spikes = shaping.select_units(spikes, steps.units)
+    if steps.region is not None:
+        spikes = shaping.crop(spikes, *steps.region)
+    if steps.downsample is not None:
+        spikes = shaping.downsample(spikes, steps.downsample)
+    return shaping.merge_polarities(spikes) if steps.merge_polarities else spikes

@@ -1,0 +1,115 @@
+"""Columns that grow in memory while they are small, and in scratch files after that."""
+
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+BLOCK_EVENTS = 2**19
+"""Events that readers, shaping and writers handle at a time."""
+
+HELD_EVENTS = 2**21
+"""Events that a spool keeps in memory."""
+
+_folder: ContextVar[Path | None] = ContextVar("scratch folder", default=None)
+_spilling: ContextVar[bool] = ContextVar("spilling", default=True)
+_seeking = threading.Lock()
+
+
+@contextmanager
+def scratch(folder: Path | None = None, *, spill: bool = True) -> Iterator[None]:
+    """In this block spools spill into ``folder`` (by default the system's temporary one), or not at all."""
+    folder_token, spill_token = _folder.set(folder), _spilling.set(spill)
+    try:
+        yield
+    finally:
+        _folder.reset(folder_token)
+        _spilling.reset(spill_token)
+
+
+class Spool:
+    """Columns of equal length, appended to and then read. Its files have no name, so a killed job leaves none."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._parts: dict[str, list[NDArray[Any]]] = {}
+        self._files: dict[str, Any] = {}
+
+    @property
+    def spilled(self) -> bool:
+        return bool(self._files)
+
+    def append(self, columns: Columns) -> None:
+        for name, column in columns.items():
+            self._parts.setdefault(name, []).append(column)
+        self.length += length_of(columns)
+        if self.spilled or (self.length > HELD_EVENTS and _spilling.get()):
+            try:
+                self._spill()
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(_folder.get() or tempfile.gettempdir())) from None
+
+    def read(self, runs: Sequence[slice], names: Iterable[str] | None = None) -> Columns:
+        """The rows of ``runs``, joined."""
+        return {name: self._column(name, runs) for name in names or self._parts}
+
+    def _spill(self) -> None:
+        for name, parts in self._parts.items():
+            if name not in self._files:
+                self._files[name] = tempfile.TemporaryFile(dir=_folder.get(), buffering=0)  # noqa: SIM115
+                weakref.finalize(self, self._files[name].close)
+            for part in parts:
+                data = np.ascontiguousarray(part).data.cast("B") if len(part) else b""
+                while data:
+                    data = data[self._files[name].write(data) :]
+            parts[:] = [parts[0][:0].copy()]
+
+    def _column(self, name: str, runs: Sequence[slice]) -> NDArray[Any]:
+        parts = self._parts[name]
+        if self.spilled:
+            size = parts[0].itemsize
+            extents = [(run.start * size, (run.stop - run.start) * size) for run in runs]
+            return read_extents(self._files[name], extents).view(parts[0].dtype)
+        if len(parts) > 1:
+            parts[:] = [np.concatenate(parts)]
+        return parts[0][runs[0]] if len(runs) == 1 else np.concatenate([parts[0][:0], *(parts[0][r] for r in runs)])
+
+
+def length_of(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def read_extents(file: Any, extents: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
+    """The bytes at each ``(position, size)`` of an unbuffered file, joined. Threads and forks may share the file."""
+    data = np.empty(sum(size for _, size in extents), np.uint8)
+    view, done = data.data, 0
+    for position, size in extents:
+        end = done + size
+        while done < end:
+            if not (got := _read_at(file, view[done:end], position + size - (end - done))):
+                raise EOFError("its events end early")
+            done += got
+    return data
+
+
+def _read_at(file: Any, buffer: memoryview, position: int) -> int:
+    if hasattr(os, "preadv"):
+        return os.preadv(file.fileno(), [buffer], position)
+    with _seeking:
+        file.seek(position)
+        return int(file.readinto(buffer))
+
+
+def block_slices(length: int) -> Iterator[slice]:
+    """``range(length)`` in blocks."""
+    return (slice(start, min(start + BLOCK_EVENTS, length)) for start in range(0, length, BLOCK_EVENTS))
