@@ -11,12 +11,14 @@ import typer
 
 from eventsim.cli.common import note
 from eventsim.cli.convert import convert
+from eventsim.cli.fetch import fetch
 from eventsim.errors import EventsimError
 from eventsim.progress import show_progress
 from eventsim.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(convert)
+app.command()(fetch)
 
 
 def _print_version(asked: bool) -> None:

@@ -16,6 +16,9 @@ def _option(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, show_default=False)
 
 
+Encoding = Annotated[str | None, _option("NAME", "For images: latency (the default), rate or direct.")]
+
+
 def convert(
     context: typer.Context,
     sources: Annotated[list[Path], typer.Argument(help="Files, folders or zips. Several are joined.")],
@@ -32,7 +35,7 @@ def convert(
     label: Annotated[str | None, _option("COLUMN", "The labels, among the trials' or the table's columns.")] = None,
     pattern: Annotated[str | None, _option("NAME", "Text files of times, such as '{label}_u{unit}.txt'.")] = None,
     groups: Annotated[str | None, _option("LIST", "Phy cluster groups to keep, such as good,mua.")] = None,
-    encoding: Annotated[str | None, _option("NAME", "For images: latency (the default), rate or direct.")] = None,
+    encoding: Encoding = None,
     population: Annotated[str | None, _option("NAME", "Take one population of a log.")] = None,
     units: Annotated[str | None, _option("LIST", "Keep these unit ids, such as 3,7,10-19.")] = None,
     region: Annotated[tuple[int, int, int, int] | None, _option("X Y WIDTH HEIGHT", "Keep these pixels.")] = None,
@@ -62,14 +65,14 @@ def convert(
     del options["sources"], options["output"]
     for path in [output, *([held_out_path(output, held_out)] if split is not None else [])]:
         check_output(path, [*sources, trials])
-    show_conversion(*convert_files(sources, output, **options))
+    show_conversion(convert_files(sources, output, **options))
 
 
-def show_conversion(account: Any, written: dict[Path, Any]) -> None:
+def show_conversion(conversion: Any) -> None:
     from eventsim.log import Log
 
-    show(account.lines())
-    for path, data in written.items():
+    show(conversion.account.lines())
+    for path, data in conversion.written.items():
         print(f"wrote {path}: " + "; ".join(f"{name}: {fact}" for name, fact in data._facts().items()))
         if not isinstance(data, Log) and len(data) > 1 and (empty := int((data.counts == 0).sum())):
             note(f"note: {empty:,} samples have no events; --drop-empty leaves them out")

@@ -1,5 +1,6 @@
 """The HDF5 container that recordings, logs and models share: its version, its provenance and safe access."""
 
+import csv
 import json
 import zipfile
 import zlib
@@ -23,7 +24,7 @@ _BEST_COMPRESSION = 1100
 
 _SIGNS_OF_DAMAGE = (
     OSError, EOFError, LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError,
-    zipfile.BadZipFile, zlib.error,
+    zipfile.BadZipFile, zlib.error, csv.Error,
 )  # fmt: skip
 
 

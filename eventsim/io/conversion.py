@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from eventsim import io, shaping
 from eventsim.errors import EventsimError
@@ -15,6 +15,13 @@ from eventsim.streaming.account import Account, accounting
 from eventsim.streaming.spool import scratch
 
 
+class Conversion(NamedTuple):
+    """The account of a conversion, and the data of each file that it wrote."""
+
+    account: Account
+    written: dict[Path, Spikes | Log]
+
+
 def convert(
     source: PathLike | Sequence[PathLike],
     output: PathLike,
@@ -24,8 +31,8 @@ def convert(
     held_out: PathLike | None = None,
     seed: int = 0,
     **options: Any,
-) -> tuple[Account, dict[Path, Spikes | Log]]:
-    """Read, shape and write in bounded memory. Returns the account, and the data of each file written.
+) -> Conversion:
+    """Read, shape and write in bounded memory.
 
     With ``split``, that fraction of the samples goes to ``held_out``. Other options are those of :func:`read`.
     """
@@ -47,7 +54,7 @@ def convert(
     written = dict(zip(outputs, [data] if split is None else shaping.split(data, split, seed), strict=True))  # type: ignore[type-var]
     for path, part in written.items():
         io.write(path, part, to, {"conversion": provenance | settings})
-    return account, written
+    return Conversion(account, written)
 
 
 def held_out_path(output: Path, held_out: PathLike | None) -> Path:

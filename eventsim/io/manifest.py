@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from eventsim.errors import EventsimError
 from eventsim.io.container import VERSION, to_json
+from eventsim.io.options import Reading, flag, given
 from eventsim.log import Log
 from eventsim.network import INPUT
 from eventsim.progress import progress_bar
 from eventsim.spikes import Spikes, offsets_of
 from eventsim.streaming.collector import Collector, Importer
 from eventsim.streaming.lazy import Block, blocks, is_graded, unit_details
+from eventsim.streaming.spool import owners_of
 from eventsim.version import __version__
 
 KEY = "eventsim"
@@ -27,12 +29,15 @@ KEY = "eventsim"
 class Manifest:
     """A manifest that was read. Add each population's events to its importer, then :meth:`finish`."""
 
-    def __init__(self, text: str | bytes) -> None:
+    def __init__(self, text: str | bytes, reading: Reading) -> None:
+        if needless := set(given(reading)) - {"population"} - ({"time_unit"} if reading.given_rate == 1000 else set()):
+            raise EventsimError(f"eventsim exported it with all its facts; leave out {flag(min(needless))}")
         self._content = json.loads(text)
         if (version := self._content["version"]) > VERSION:
             raise EventsimError(f"it was exported in version {version}, newer than version {VERSION}; upgrade eventsim")
         self.populations: dict[str, dict[str, Any]] = self._content["populations"]
         self.samples: dict[str, Any] = self._content["samples"]
+        self.is_log = self._content["log"] is not None
         self.importers = {name: Importer(graded=facts["graded"]) for name, facts in self.populations.items()}
         self._offsets = {name: offsets_of(facts["counts"]) for name, facts in self.populations.items()}
 
@@ -41,7 +46,7 @@ class Manifest:
         offsets = self._offsets[population]
         if rows.stop > offsets[-1]:
             raise changed("it has more events")
-        return np.repeat(np.arange(len(offsets) - 1), np.diff(np.clip(offsets, rows.start, rows.stop)))
+        return owners_of(offsets, rows)
 
     def finish(self) -> Spikes | Log:
         populations = {name: self._population(name, importer) for name, importer in self.importers.items()}
@@ -56,6 +61,10 @@ class Manifest:
         if not np.array_equal(spikes.counts, facts["counts"]):
             raise changed(f"its samples have other events ({spikes.n_events:,} in all, not {sum(facts['counts']):,})")
         return spikes
+
+
+def is_manifest(text: bytes) -> bool:
+    return text.startswith(to_json({"format": KEY})[:-1].encode())
 
 
 def changed(how: str) -> EventsimError:

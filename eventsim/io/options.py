@@ -118,6 +118,10 @@ def given(options: Reading | Shaping) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if value is not None and value is not False}
 
 
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
 def per_second(unit: str) -> float:
     if (word := unit.strip().casefold()) not in PER_SECOND:
         raise EventsimError(f"{unit!r} is not a known time unit; use s, ms, us or ns")

@@ -28,7 +28,7 @@ class Collector:
     def __init__(self, graded: bool = False) -> None:
         self.graded = graded
         self.earliest, self.latest = math.inf, -math.inf
-        self._highest_unit = 0
+        self.highest_unit = 0
         self._sorter = Sorter()
         self._store(np.zeros(0), np.zeros(0), 0, None)
 
@@ -46,7 +46,7 @@ class Collector:
         if not 0 <= lowest <= highest < 2**32 or (units.dtype.kind == "f" and (units % 1).any()):
             raise EventsimError(f"units must be whole numbers from 0 to {MAX_UNITS - 1:,}, not {lowest} to {highest}")
         self.earliest, self.latest = min(self.earliest, earliest), max(self.latest, latest)
-        self._highest_unit = max(self._highest_unit, int(highest))
+        self.highest_unit = max(self.highest_unit, int(highest))
         self._store(times, units, samples, amplitudes)
 
     def _store(self, times: NDArray[np.float64], units: ArrayLike, samples: ArrayLike, amplitudes: Any) -> None:
@@ -83,9 +83,9 @@ class Collector:
                 f"an event lies at {self.latest - shift:g} ms, past the limit of {MAX_DURATION:g} ms for a sample. "
                 "Check the time unit, or say where the recording begins with --start"
             )
-        n_units = n_units or self._highest_unit + 1
-        if renumber is None and self._highest_unit >= n_units:
-            raise EventsimError(f"unit {self._highest_unit} is out of range for {n_units} units")
+        n_units = n_units or self.highest_unit + 1
+        if renumber is None and self.highest_unit >= n_units:
+            raise EventsimError(f"unit {self.highest_unit} is out of range for {n_units} units")
         events = self._sorter.finish()
         counts, last_times = np.zeros(n_samples, np.int64), np.zeros(n_samples)
         counts[: len(self._sorter.counts)] = self._sorter.counts

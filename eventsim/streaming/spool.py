@@ -113,3 +113,8 @@ def _read_at(file: Any, buffer: memoryview, position: int) -> int:
 def block_slices(length: int) -> Iterator[slice]:
     """``range(length)`` in blocks."""
     return (slice(start, min(start + BLOCK_EVENTS, length)) for start in range(0, length, BLOCK_EVENTS))
+
+
+def owners_of(offsets: NDArray[np.int64], rows: slice) -> NDArray[np.int64]:
+    """For each of ``rows``, the ``i`` whose ``[offsets[i], offsets[i + 1])`` holds it."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(np.clip(offsets, rows.start, rows.stop)))

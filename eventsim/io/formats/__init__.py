@@ -11,7 +11,7 @@ from typing import Any
 
 from eventsim.errors import EventsimError, FormatError
 from eventsim.io import container
-from eventsim.io.options import Reading, given
+from eventsim.io.options import Reading, flag, given
 from eventsim.log import Log
 from eventsim.spikes import Spikes
 from eventsim.streaming.account import tally
@@ -35,7 +35,7 @@ class Format:
 
     def check(self, path: Path, reading: Reading) -> None:
         if self.takes is not None and (unused := set(given(reading)) - {"population", *self.takes.split()}):
-            raise FormatError(f"--{min(unused).replace('_', '-')} does not apply to {path} (format: {self.name})")
+            raise FormatError(f"{flag(min(unused))} does not apply to {path} (format: {self.name})")
 
     def read(self, path: Path, reading: Reading) -> Spikes | Log:
         self.check(path, reading)
@@ -127,11 +127,11 @@ def distinct_recordings(paths: Sequence[Path]) -> list[Path]:
     return [path for path in paths if path not in repeats]
 
 
-def one_population(data: Spikes | Log, path: Path) -> Spikes:
+def one_population(data: Spikes | Log, source: object) -> Spikes:
     if not isinstance(data, Log):
         return data
     if len(data) > 1:
-        raise EventsimError(f"{path} has the populations {', '.join(data)}; choose one with --population")
+        raise EventsimError(f"{source} has the populations {', '.join(data)}; choose one with --population")
     return data.output
 
 

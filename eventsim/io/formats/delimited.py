@@ -7,9 +7,14 @@ from typing import Any
 
 import pyarrow.csv
 
+from eventsim.errors import EventsimError
 from eventsim.io.atomic import atomic
-from eventsim.io.manifest import describe
+from eventsim.io.manifest import Manifest, describe, is_manifest
+from eventsim.io.options import Reading
+from eventsim.io.tables.events import COLUMNS_NEEDED, read_events, read_export
+from eventsim.io.tables.headings import Heading
 from eventsim.io.tables.rows import spike_rows
+from eventsim.io.tables.text import NoHeaderError, TextTable
 from eventsim.log import Log
 from eventsim.spikes import Spikes
 
@@ -20,6 +25,27 @@ _STAYS_TEXT = re.compile(
     re.IGNORECASE,
 )
 """Text that no spreadsheet takes for a formula, a number, a date, a truth value or a missing value."""
+
+
+def read(path: Path, reading: Reading) -> Spikes | Log:
+    if (beside := _manifest_path(path)).exists() and is_manifest(text := beside.read_bytes()):
+        try:
+            table = TextTable(path, lambda names: "time_ms" in names)
+            return read_export(table.batches(), Manifest(text, reading), guarded=True)
+        except (EventsimError, KeyError) as error:
+            raise EventsimError(f"{error}. To read it as a plain table, delete {beside.name}") from None
+
+    def is_header(names: list[str]) -> bool:
+        roles = {Heading.of(name).role for name in names} - {None}
+        chosen = {str(name).casefold() for name in (reading.time_column, reading.unit_column)}
+        return len(names) > 1 and (bool(roles & {"time", "unit", "x"}) or bool(chosen & set(map(str.casefold, names))))
+
+    numbered = all(str(name).isdecimal() for name in (reading.time_column, reading.unit_column))
+    try:
+        table = TextTable(path, None if numbered else is_header)
+    except NoHeaderError as error:
+        raise EventsimError(f"{error}. {COLUMNS_NEEDED}") from None
+    return read_events(table.names, table.batches(), reading, table.decimal_comma)
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:

@@ -35,7 +35,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         return _read_files(path.parent, path.read_text("utf-8").split(), reading)
     if reading.pattern is not None:
         return formats.FORMATS["times"].read(path, reading)
-    names = recordings_among(_names_below(path))
+    names = recordings_among(names_below(path))
     if not any("/" in name for name in names):
         first = next((path / name for name in names if (path / name).stat().st_size), None)
         if first is not None and (kind := formats.recognise(first)).name in ("times", "nest"):
@@ -114,11 +114,11 @@ def _with_progress(names: Sequence[str]) -> Iterator[str]:
             advance(1)
 
 
-def _names_below(root: Path, depth: int = 4) -> list[str]:
+def names_below(root: Path, depth: int = 4) -> list[str]:
     names = []
     for entry in os.scandir(root):
         if not entry.is_dir():
             names.append(entry.name)
         elif depth and not entry.name.startswith("."):
-            names += [f"{entry.name}/{name}" for name in _names_below(Path(entry), depth - 1)]
+            names += [f"{entry.name}/{name}" for name in names_below(Path(entry), depth - 1)]
     return names

@@ -35,7 +35,7 @@ _SORTING = {"none": 0, "by_id": 1, "by_time": 2}
 def read(path: Path, reading: Reading) -> Spikes | Log:
     with container.open_hdf5(path) as file:
         if KEY in file:
-            return _read_export(file)
+            return _read_export(file, reading)
         report = file["spikes"]
         populations = Populations(reading)
         for name, group in ({"spikes": report} if "timestamps" in report else report).items():
@@ -83,8 +83,8 @@ def _columns(group: h5py.Group) -> tuple[h5py.Dataset, h5py.Dataset]:
     return stamps, ids
 
 
-def _read_export(file: h5py.File) -> Spikes | Log:
-    manifest = Manifest(file[f"{KEY}/manifest"][()])
+def _read_export(file: h5py.File, reading: Reading) -> Spikes | Log:
+    manifest = Manifest(file[f"{KEY}/manifest"][()], reading)
     timeline = Timeline(manifest.samples["durations"])
     for name, importer in manifest.importers.items():
         stamps, nodes = _columns(file["spikes"][name])

@@ -1,0 +1,52 @@
+"""AEDAT 2.0, from jAER: a text header, then a big-endian address and time in µs for each record.
+
+Pixels are turned as jAER shows them, with the origin moved to the top left as in every other camera format.
+"""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from eventsim.errors import EventsimError
+from eventsim.io.camera import Camera, WrappingCounter, header_lines, records, sensor_size
+from eventsim.io.options import Reading
+from eventsim.spikes import Spikes
+from eventsim.streaming.account import skip
+
+_DVS128 = "dvs128|tmpdiff128"
+SENSORS = {
+    _DVS128: (128, 128),
+    "davis240|sbret10": (240, 180),
+    "davis346": (346, 260),
+    "davis640": (640, 480),
+    "davis208": (208, 192),
+    "davis128": (128, 128),
+}
+_DAVIS_NOT_PIXEL = 1 << 31 | 1 << 10
+"""Frame or IMU data, or a pulse on the trigger input."""
+
+
+def read(path: Path, reading: Reading) -> Spikes:
+    with path.open("rb") as file:
+        header = header_lines(file, b"#", rb"#End Of ASCII Header")
+        chip = next((line.partition(":")[2].strip() for line in header if "AEChip:" in line), "")
+        size = sensor_size(reading.sensor, chip, SENSORS)
+        if size is None or (chip and not re.search(f"{_DVS128}|davis|sbret", chip, re.IGNORECASE)):
+            raise EventsimError(
+                f"its chip is {chip or 'not named'}, and only the addresses of DVS128 and DAVIS cameras are known. "
+                "For one of those, give --sensor WIDTH HEIGHT"
+            )
+        is_dvs128 = bool(re.search(_DVS128, chip, re.IGNORECASE)) if chip else tuple(size) == (128, 128)
+        camera, clock = Camera(size), WrappingCounter(32)
+        for block in records(file, (">u4", 2)):
+            block = block.reshape(-1, 2).astype(np.uint32)
+            is_pixel = block[:, 0] >> 15 == 0 if is_dvs128 else block[:, 0] & _DAVIS_NOT_PIXEL == 0
+            addresses, ticks = block[:, 0][is_pixel].view(np.int32), block[:, 1][is_pixel]
+            skip(len(block) - len(addresses))
+            if is_dvs128:
+                x, y, on = (addresses >> 1) & 0x7F, addresses >> 8, ~addresses & 1
+            else:
+                x, y, on = (addresses >> 12) & 0x3FF, addresses >> 22, (addresses >> 11) & 1
+            camera.add(clock.unwrap(ticks), size[0] - 1 - x, size[1] - 1 - y, on)
+    return camera.finish()

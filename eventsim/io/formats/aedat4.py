@@ -1,0 +1,32 @@
+"""AEDAT 4, decoded by faery."""
+
+from pathlib import Path
+
+import numpy as np
+
+from eventsim.errors import EventsimError
+from eventsim.io.camera import Camera
+from eventsim.io.extras import require
+from eventsim.io.options import Reading
+from eventsim.spikes import Spikes
+from eventsim.streaming.account import skip
+
+
+def read(path: Path, reading: Reading) -> Spikes:
+    aedat = require("faery.extension", "cameras", "reading AEDAT 4").aedat
+    try:
+        with aedat.Decoder(path) as decoder:
+            cameras = [track for track in decoder.tracks() if track.data_type == "events"]
+            if len(cameras) != 1:
+                raise EventsimError(f"it has {len(cameras)} streams of events, and exactly one is needed")
+            camera = Camera(cameras[0].dimensions)
+            for track, packet in decoder:
+                if track.data_type == "events":
+                    camera.add(packet["t"], packet["x"], packet["y"], packet["on"])
+                else:
+                    skip(len(packet) if isinstance(packet, np.ndarray) else 1)
+    except BaseException as error:
+        if type(error).__name__ == "PanicException":  # how Rust fails; the class cannot be imported
+            raise RuntimeError(str(error)) from None
+        raise
+    return camera.finish()

@@ -1,0 +1,74 @@
+"""Images in MNIST's idx format, plain or gzipped, with the labels file that lies beside them."""
+
+import gzip
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.io.atomic import PathLike
+from eventsim.io.container import blaming
+from eventsim.io.options import Reading
+from eventsim.shaping import join
+from eventsim.spikes import Spikes
+from eventsim.streaming.account import tally
+
+ENCODINGS = ("latency", "rate", "direct")
+_IMAGES_AT_ONCE = 500
+
+
+def read_images(path: PathLike) -> tuple[NDArray[np.float32], NDArray[np.int64] | None]:
+    """The images of an idx file, ``[image, y, x]`` in [0, 1], and their labels if that file is beside it."""
+    pixels, labels = _pixels_and_labels(Path(path))
+    return _scaled(pixels), labels
+
+
+def read(path: Path, reading: Reading) -> Spikes:
+    from eventsim import encode
+
+    if (encoding := reading.encoding or ENCODINGS[0]) not in ENCODINGS:
+        raise EventsimError(f"the encoding must be one of {', '.join(ENCODINGS)}, not {encoding!r}")
+    pixels, labels = _pixels_and_labels(path)
+
+    def encoded(first: int) -> Spikes:
+        rows = slice(first, first + _IMAGES_AT_ONCE)
+        seeded: dict[str, Any] = {"seed": first} if encoding == "rate" else {}
+        return getattr(encode, encoding)(_scaled(pixels[rows]), None if labels is None else labels[rows], **seeded)
+
+    spikes = join(map(encoded, range(0, len(pixels), _IMAGES_AT_ONCE)))
+    tally(read=spikes.n_events)
+    return spikes
+
+
+def _scaled(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    return np.divide(pixels, 255, dtype=np.float32)
+
+
+def _pixels_and_labels(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.int64] | None]:
+    pixels = _read_idx(path, 3, "images")
+    name = re.sub(r"images([-.])idx3", r"labels\1idx1", path.name).removesuffix(".gz")
+    beside = (path.with_name(name + suffix) for suffix in ("", ".gz") if "labels" in name)
+    if (labels_path := next((each for each in beside if each.is_file()), None)) is None:
+        return pixels, None
+    labels = _read_idx(labels_path, 1, "labels")
+    if len(labels) != len(pixels):
+        raise EventsimError(f"{path} has {len(pixels):,} images, but {labels_path} has {len(labels):,} labels")
+    return pixels, labels.astype(np.int64)
+
+
+def _read_idx(path: Path, n_dimensions: int, content: str) -> NDArray[np.uint8]:
+    with blaming(path):
+        data = path.read_bytes()
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.decompress(data)
+        if not data.startswith(bytes([0, 0, 8, n_dimensions])):
+            raise EventsimError(f"it is not an idx file of {content}")
+        shape = np.frombuffer(data, ">u4", n_dimensions, 4).tolist()
+        values = np.frombuffer(data, np.uint8, offset=4 + 4 * n_dimensions)
+        if not 0 < len(values) == math.prod(shape):
+            raise EventsimError(f"it is cut off or corrupted: it has {len(values):,} bytes for the shape {shape}")
+        return values.reshape(shape)

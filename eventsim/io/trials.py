@@ -1,0 +1,133 @@
+"""Cutting a recording by a table of trials: that of an NWB file, or one in CSV, TSV or Parquet."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet
+from numpy.typing import NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.io.container import blaming
+from eventsim.io.formats import nwb
+from eventsim.io.options import Shaping, per_second
+from eventsim.io.tables.cells import MISSING, is_text, names_in, numbers_in
+from eventsim.io.tables.headings import Heading, column_for, named
+from eventsim.io.tables.text import TextTable
+from eventsim.shaping import cut_trials
+from eventsim.spikes import Spikes
+from eventsim.streaming.clock import in_milliseconds
+from eventsim.streaming.numbering import name_array
+
+_EDGE = 1e-6
+"""The ms by which a trial may pass an observed interval, through rounding."""
+
+
+def cut_by_table(spikes: Spikes, path: Path, label: str | None, steps: Shaping, session: Path | None = None) -> Spikes:
+    """One sample per trial that has its times and label. ``session`` is the NWB file that the spikes are from."""
+    with blaming(path):
+        table = _TrialTable(path, steps)
+        if steps.align is not None and steps.window is None:
+            raise EventsimError(f"say what to keep around {steps.align} with --window START STOP")
+        starts = table.times(column_for("start", table.names, steps.align))
+        stops = table.times(column_for("stop", table.names)) if steps.window is None else None
+        label = column_for("label", table.names, label)
+        labels = None if label is None else table.labels(label)
+
+    usable = np.isfinite(starts if stops is None else starts + stops)
+    if labels is not None:
+        usable &= np.array([each is not None for each in labels], bool)
+    if not usable.any():
+        raise EventsimError(f"{path} has no trial with the times and the label that are needed")
+    if not usable.all():
+        warnings.warn(
+            f"{path}: left out {np.sum(~usable)} of {len(usable)} trials that lack a time or a label", stacklevel=2
+        )
+    if session is not None:
+        first, last = (starts, stops) if steps.window is None else (starts + steps.window[0], starts + steps.window[1])
+        usable &= _observed(spikes, session, first, last, usable, steps.drop_unobserved)
+    chosen = None if labels is None else name_array([labels[i] for i in np.flatnonzero(usable)])
+    return cut_trials(
+        spikes, starts[usable], None if stops is None else stops[usable], window=steps.window, labels=chosen
+    )
+
+
+class _TrialTable:
+    def __init__(self, path: Path, steps: Shaping) -> None:
+        self._rate = None if steps.trial_time_unit is None else per_second(steps.trial_time_unit)
+        self._text: TextTable | None = None
+        self._is_nwb = path.suffix.lower() in (".nwb", ".h5", ".hdf5")
+        if self._is_nwb:
+            self._table, self._rate = pa.table(nwb.trial_columns(path)), self._rate or 1.0
+        elif path.suffix.lower() == ".parquet":
+            self._table = pyarrow.parquet.read_table(path)
+        else:
+
+            def is_header(names: list[str]) -> bool:
+                if steps.align is None:
+                    return any(Heading.of(name).role == "start" for name in names)
+                return steps.align.casefold() in map(str.casefold, names)
+
+            self._text = TextTable(path, is_header)
+            self._table = self._text.whole()
+        self.names: list[str] = self._table.column_names
+
+    def times(self, name: str | None) -> NDArray[np.float64]:
+        """A column in ms, NaN where it is blank."""
+        if name is None:
+            raise EventsimError(
+                f"its columns are {', '.join(self.names)}; it needs start_time and stop_time, or --align and --window"
+            )
+        stated = Heading.of(name).per_second
+        if (rate := stated or self._rate) is None:
+            raise EventsimError(f"the column {name} does not state its time unit; give --trial-time-unit s, ms or us")
+        column = self._table[name]
+        blank = pc.is_in(pc.utf8_lower(column), pa.array(MISSING)) if is_text(column) else column.is_null(True)
+        times, known = np.full(len(column), np.nan), pc.invert(blank)
+        comma = self._text is not None and self._text.decimal_comma(name)
+        times[known.to_numpy()] = numbers_in(self._table.filter(known), name, comma)
+        return in_milliseconds(times, rate)
+
+    def labels(self, name: str) -> list[Any]:
+        """A column with None where it is blank. Among numbers, a word such as "NaN" is a blank too."""
+        labels = names_in(self._table[named(name, self.names)])
+        words = {label for label in labels if isinstance(label, str)}
+        blanks = words if {word.casefold() for word in words} <= set(MISSING) else {"nan", "NaN"}
+        return [None if label in blanks else label for label in labels]
+
+
+def _observed(
+    spikes: Spikes, session: Path, starts: Any, stops: Any, usable: NDArray[np.bool_], drop: bool
+) -> NDArray[np.bool_]:
+    """The trials throughout which every unit was observed. Elsewhere a unit is unknown, not silent."""
+    observed = np.ones(len(starts), bool)
+    intervals = nwb.observed_intervals(session)
+    for unit in [] if spikes.unit_ids is None or not intervals else spikes.unit_ids.tolist():
+        covered = np.zeros(len(starts), bool)
+        for begin, end in _merged(intervals[unit]):
+            covered |= (starts >= begin - _EDGE) & (stops <= end + _EDGE)
+        if not drop and (missed := int(np.sum(usable & ~covered))):
+            raise EventsimError(
+                f"{session}: unit {unit} was not observed throughout {missed} trials, where it would look silent. "
+                "Leave those trials out with --drop-unobserved, or choose units with --units"
+            )
+        observed &= covered
+    if not (usable & observed).any():
+        raise EventsimError(f"{session}: in no trial were all units observed; choose fewer with --units")
+    if dropped := int(np.sum(usable & ~observed)):
+        warnings.warn(f"{session}: left out {dropped} trials in which a unit was not observed", stacklevel=2)
+    return observed
+
+
+def _merged(intervals: NDArray[np.float64]) -> Iterator[tuple[float, float]]:
+    begin, end = -np.inf, -np.inf
+    for start, stop in sorted(intervals.tolist()):
+        if start > end + _EDGE:
+            yield begin, end
+            begin = start
+        end = max(end, stop)
+    yield begin, end
