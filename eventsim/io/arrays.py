@@ -1,5 +1,6 @@
 """NumPy's .npy layout, read and written a block at a time. Nothing is ever unpickled."""
 
+import io
 import math
 from collections.abc import Iterator
 from typing import IO, Any
@@ -11,17 +12,21 @@ from numpy.typing import DTypeLike, NDArray
 from eventsim.errors import EventsimError
 from eventsim.streaming.spool import block_slices
 
+_LONGEST_HEADER = 2**14
+
 
 class StoredArray:
     """A flat array, or one of shape ``(n, 1)``, in an open file."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name
-        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        head = io.BytesIO(file.read(_LONGEST_HEADER))  # NumPy would read whatever length the header claims
         try:
-            self.shape, _, self.dtype = read_header(file)
+            read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
+            self.shape, _, self.dtype = read_header(head)
         except Exception as error:  # the header is Python text, and its parser has errors of many kinds
             raise EventsimError(f"the header of {name} is cut off or corrupted") from error
+        file.seek(head.tell())
         self.size = math.prod(self.shape)
         self.is_flat = self.size >= 0 and self.size in self.shape and not self.dtype.hasobject
 

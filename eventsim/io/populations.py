@@ -39,7 +39,7 @@ class Populations:
             name: importer.finish(n_samples, **(roster.details(self._reading.n_units) | details))
             for name, (importer, roster) in self._parts.items()
         }
-        if len(populations) == 1:
+        if len(populations) == 1 and self._reading.population is None:
             return next(iter(populations.values()))
         durations = np.max([spikes.durations for spikes in populations.values()], axis=0)
         return Log({name: spikes._with(durations=durations) for name, spikes in populations.items()})

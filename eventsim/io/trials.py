@@ -15,8 +15,8 @@ from eventsim.errors import EventsimError
 from eventsim.io.container import blaming
 from eventsim.io.formats import nwb
 from eventsim.io.options import Shaping, per_second
-from eventsim.io.tables.cells import MISSING, is_text, names_in, numbers_in
-from eventsim.io.tables.headings import Heading, column_for, named
+from eventsim.io.tables.cells import MISSING, check_spelling, is_blank, is_text, names_in, numbers_in
+from eventsim.io.tables.headings import Heading, column_for
 from eventsim.io.tables.text import TextTable
 from eventsim.shaping import cut_trials
 from eventsim.spikes import Spikes
@@ -60,8 +60,7 @@ class _TrialTable:
     def __init__(self, path: Path, steps: Shaping) -> None:
         self._rate = None if steps.trial_time_unit is None else per_second(steps.trial_time_unit)
         self._text: TextTable | None = None
-        self._is_nwb = path.suffix.lower() in (".nwb", ".h5", ".hdf5")
-        if self._is_nwb:
+        if path.suffix.lower() in (".nwb", ".h5", ".hdf5"):
             self._table, self._rate = pa.table(nwb.trial_columns(path)), self._rate or 1.0
         elif path.suffix.lower() == ".parquet":
             self._table = pyarrow.parquet.read_table(path)
@@ -82,11 +81,10 @@ class _TrialTable:
             raise EventsimError(
                 f"its columns are {', '.join(self.names)}; it needs start_time and stop_time, or --align and --window"
             )
-        stated = Heading.of(name).per_second
-        if (rate := stated or self._rate) is None:
+        if (rate := Heading.of(name).per_second or self._rate) is None:
             raise EventsimError(f"the column {name} does not state its time unit; give --trial-time-unit s, ms or us")
         column = self._table[name]
-        blank = pc.is_in(pc.utf8_lower(column), pa.array(MISSING)) if is_text(column) else column.is_null(True)
+        blank = pc.is_in(pc.utf8_lower(column), pa.array(MISSING)) if is_text(column) else is_blank(column)
         times, known = np.full(len(column), np.nan), pc.invert(blank)
         comma = self._text is not None and self._text.decimal_comma(name)
         times[known.to_numpy()] = numbers_in(self._table.filter(known), name, comma)
@@ -94,7 +92,9 @@ class _TrialTable:
 
     def labels(self, name: str) -> list[Any]:
         """A column with None where it is blank. Among numbers, a word such as "NaN" is a blank too."""
-        labels = names_in(self._table[named(name, self.names)])
+        labels = names_in(self._table[name])
+        if self._text is not None:
+            check_spelling(labels)
         words = {label for label in labels if isinstance(label, str)}
         blanks = words if {word.casefold() for word in words} <= set(MISSING) else {"nan", "NaN"}
         return [None if label in blanks else label for label in labels]

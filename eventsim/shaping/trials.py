@@ -20,6 +20,9 @@ from eventsim.timing import INSTANT, positive_time
 _UNIT_MISTAKE = 300
 """Spikes and trials whose spans differ by this factor are in different units; the nearest units differ by 1,000."""
 
+_LOWEST_RATE = 0.05
+"""Hz. Neurons seem to fire more rarely than this when their times were stretched a thousandfold."""
+
 
 def cut_window(spikes: Spikes, start: float, stop: float) -> Spikes:
     """Each sample from ``start`` to ``stop`` ms."""
@@ -81,13 +84,16 @@ def cut_trials(
     changes = {} if labels is None else {"labels": checked_labels(labels, len(begins)), "class_names": None}
     trials = _cut(spikes, np.zeros(len(begins), np.int64), begins, ends, durations, **changes)
     if spikes.n_events and len(trials):
-        _check_same_clock(spikes, trials, origin, float(ends.max()))
+        _check_same_clock(spikes, trials, origin, float(begins.min()), float(ends.max()))
     return trials
 
 
-def _check_same_clock(spikes: Spikes, trials: Spikes, origin: float, last_stop: float) -> None:
+def _check_same_clock(spikes: Spikes, trials: Spikes, origin: float, first_start: float, last_stop: float) -> None:
+    """Trials may cover only the start of a recording, so spans that differ are not yet a mistake."""
     end = spikes.durations[0]
-    if not trials.n_events or end > _UNIT_MISTAKE * last_stop > 0 or last_stop > _UNIT_MISTAKE * end:
+    apart = not trials.n_events and (end > 10 * last_stop or first_start > end)
+    sparse = spikes.unit_shape is None and 1000 * spikes.n_events / spikes.n_units / end < _LOWEST_RATE
+    if apart or (sparse and end > _UNIT_MISTAKE * last_stop) or last_stop > _UNIT_MISTAKE * end:
         cause = "milliseconds or samples taken for seconds" if end > last_stop else "seconds taken for milliseconds"
         raise EventsimError(
             f"the spikes end at {(origin + end) / 1000:g} s and the trials at {(origin + last_stop) / 1000:g} s, and "
@@ -128,7 +134,7 @@ def _cut(
             events: Block = block.pick(rows)
             times = np.clip(since(events.times, starts[trial]), 0.0, np.nextafter(lengths[trial], 0))
             collector.add(times, events.units, trial, events.amplitudes)
-    details = details_of(spikes) | {
+    details: dict[str, Any] = details_of(spikes) | {
         "durations": lengths,
         "labels": None if spikes.labels is None else spikes.labels[sources],
         "origins": starts if spikes.origins is None else spikes.origins[sources] + starts,

@@ -81,4 +81,5 @@ def _mapped(spikes: Spikes, targets: NDArray[Any], **units: Any) -> Spikes:
         kept = block.units != _LEFT_OUT
         tally(deselected=len(kept) - kept.sum())
         collector.add(*(block if kept.all() else block.pick(kept)))
-    return collector.finish(len(spikes), **(details_of(spikes) | {"unit_shape": None, "unit_ids": None} | units))
+    details: dict[str, Any] = details_of(spikes) | {"unit_shape": None, "unit_ids": None} | units
+    return collector.finish(len(spikes), **details)

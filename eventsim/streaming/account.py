@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import SupportsInt
 
 from eventsim.summary import Summarised
 
@@ -58,12 +59,12 @@ def accounting() -> Iterator[Account]:
         _open_accounts.reset(token)
 
 
-def tally(**counts: int) -> None:
+def tally(**counts: SupportsInt) -> None:
     for account in _open_accounts.get():
         for name, count in counts.items():
             setattr(account, name, getattr(account, name) + int(count))
 
 
-def skip(records: int) -> None:
+def skip(records: SupportsInt) -> None:
     """Count records that were read and are not spikes."""
     tally(read=records, not_spikes=records)

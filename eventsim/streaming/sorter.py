@@ -86,7 +86,7 @@ class _Run:
         """Remove the rows before ``bound``, and with ``ties`` those at it."""
         group, time = bound
         groups = self.head["groups"]
-        low, high = (groups.searchsorted(groups.dtype.type(group), side) for side in ("left", "right"))  # type: ignore[call-overload]
+        low, high = (groups.searchsorted(groups.dtype.type(group), side) for side in ("left", "right"))
         count = low + self.head["times"][low:high].searchsorted(time, "right" if ties else "left")
         taken = {name: column[:count] for name, column in self.head.items()}
         self.head = {name: column[count:] for name, column in self.head.items()}

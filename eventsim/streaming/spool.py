@@ -37,6 +37,10 @@ def scratch(folder: Path | None = None, *, spill: bool = True) -> Iterator[None]
         _spilling.reset(spill_token)
 
 
+def scratch_folder() -> Path:
+    return _folder.get() or Path(tempfile.gettempdir())
+
+
 class Spool:
     """Columns of equal length, appended to and then read. Its files have no name, so a killed job leaves none."""
 
@@ -57,7 +61,7 @@ class Spool:
             try:
                 self._spill()
             except OSError as error:
-                raise OSError(error.errno, error.strerror, str(_folder.get() or tempfile.gettempdir())) from None
+                raise OSError(error.errno, error.strerror, str(scratch_folder())) from None
 
     def read(self, runs: Sequence[slice], names: Iterable[str] | None = None) -> Columns:
         """The rows of ``runs``, joined."""
@@ -66,7 +70,7 @@ class Spool:
     def _spill(self) -> None:
         for name, parts in self._parts.items():
             if name not in self._files:
-                self._files[name] = tempfile.TemporaryFile(dir=_folder.get(), buffering=0)  # noqa: SIM115
+                self._files[name] = tempfile.TemporaryFile(dir=scratch_folder(), buffering=0)  # noqa: SIM115
                 weakref.finalize(self, self._files[name].close)
             for part in parts:
                 data = np.ascontiguousarray(part).data.cast("B") if len(part) else b""
@@ -117,4 +121,4 @@ def block_slices(length: int) -> Iterator[slice]:
 
 def owners_of(offsets: NDArray[np.int64], rows: slice) -> NDArray[np.int64]:
     """For each of ``rows``, the ``i`` whose ``[offsets[i], offsets[i + 1])`` holds it."""
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(np.clip(offsets, rows.start, rows.stop)))
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets.clip(int(rows.start), int(rows.stop))))

@@ -13,6 +13,7 @@ from eventsim.errors import EventsimError, FormatError
 from eventsim.io import container
 from eventsim.io.options import Reading, flag, given
 from eventsim.log import Log
+from eventsim.network import INPUT
 from eventsim.spikes import Spikes
 from eventsim.streaming.account import tally
 
@@ -41,10 +42,11 @@ class Format:
         self.check(path, reading)
         with container.blaming(path):
             data: Spikes | Log = self._module().read(path, reading)
-        if reading.population is None or not isinstance(data, Log):
+        if reading.population is None or self.takes is None:
             return data
+        data = data if isinstance(data, Log) else Log({INPUT: data})
         if reading.population not in data.populations:
-            raise EventsimError(f"{path} has no population {reading.population!r}; it has {', '.join(data)}")
+            raise FormatError(f"{path} has no population {reading.population!r}; it has {', '.join(data)}")
         tally(deselected=sum(spikes.n_events for name, spikes in data.items() if name != reading.population))
         return data[reading.population]
 

@@ -10,8 +10,12 @@ import numpy as np
 
 from eventsim.errors import EventsimError
 from eventsim.io.camera import Camera, bytes_left, header_lines, sensor_size
+from eventsim.io.container import blaming
 from eventsim.io.formats.aedat2 import SENSORS
 from eventsim.io.options import Reading, Shaping
+from eventsim.io.tables.cells import names_in
+from eventsim.io.tables.text import TextTable
+from eventsim.io.trials import cut_by_table
 from eventsim.spikes import Spikes
 from eventsim.streaming import spool
 from eventsim.streaming.account import skip
@@ -71,6 +75,14 @@ def _gestures(recording: Spikes, path: Path) -> Spikes:
     table = path.with_name(f"{path.stem}_labels.csv")
     if not table.exists():
         return recording
-    from eventsim.io.trials import cut_by_table
+    return cut_by_table(recording, table, "class", Shaping())._with(class_names=_gesture_names(path.parent))
 
-    return cut_by_table(recording, table, "class", Shaping())
+
+def _gesture_names(folder: Path) -> tuple[str, ...] | None:
+    """The classes count from 1, so class 0 has no name."""
+    if not (mapping := folder / "gesture_mapping.csv").exists():
+        return None
+    with blaming(mapping):
+        table = TextTable(mapping, lambda names: "action" in names).whole()
+        name_of = dict(zip(names_in(table["label"]), table["action"].to_pylist(), strict=True))
+        return tuple(name_of.get(label, "") for label in range(len(name_of) + 1))

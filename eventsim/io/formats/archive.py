@@ -9,18 +9,19 @@ from pathlib import Path
 from eventsim.errors import EventsimError, FormatError
 from eventsim.io import formats
 from eventsim.io.formats import folder
+from eventsim.io.native import StoredSpikes
 from eventsim.io.options import Reading
 from eventsim.log import Log
 from eventsim.shaping import join
 from eventsim.spikes import Spikes
-from eventsim.streaming.lazy import LazySpikes
+from eventsim.streaming.spool import scratch_folder
 
 _LARGEST_RECORDING = 2**28
 """Bytes of one N-MNIST-style member, which is unpacked in memory. Real ones have a few megabytes at most."""
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
-    with tempfile.TemporaryDirectory(prefix="eventsim-") as unpacked:
+    with tempfile.TemporaryDirectory(prefix=".eventsim-", dir=scratch_folder()) as unpacked:
         if path.suffix.lower() == ".gz" and path.is_file():
             if path.stem.lower().endswith((".tar", ".gz")):
                 raise EventsimError("unpack it first, and give the folder")
@@ -36,7 +37,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         except EventsimError as error:
             raise FormatError(str(error).replace(unpacked, str(path))) from None
         # What is still to be read from an unpacked file must not go with it.
-        return data.load() if isinstance(data, Log) else join([data]) if isinstance(data, LazySpikes) else data
+        return data.load() if isinstance(data, Log) else join([data]) if isinstance(data, StoredSpikes) else data
 
 
 def _read_or_unpack_zip(path: Path, unpacked: Path, reading: Reading) -> Spikes | None:
@@ -48,6 +49,8 @@ def _read_or_unpack_zip(path: Path, unpacked: Path, reading: Reading) -> Spikes 
             for member in archive.infolist()
             if member.filename.startswith(prefix) and not member.is_dir()
         }
+        if sum(member.compress_size for member in members.values()) > file.stat().st_size:
+            raise EventsimError("it is cut off or corrupted: it lists more data than it holds")
         if any(name.lower().endswith(".bin") for name in members) and not any("spike_times" in n for n in members):
             names = folder.recordings_among(list(members))
             if max(members[name].file_size for name in names) <= _LARGEST_RECORDING:

@@ -64,7 +64,12 @@ def _sensor_of(content: bytes) -> tuple[int, int]:
     """The files state no size. Most events decide, so that a corrupted one is refused and does not widen the sensor."""
     records = np.frombuffer(content, np.uint8).reshape(-1, _RECORD)[:1000]
     beyond = (np.maximum(records[:, 0], records[:, 1]) >= _NMNIST[0]) & (records[:, 1] != _OVERFLOW_ROW)
-    return _NCALTECH if 2 * np.count_nonzero(beyond) > len(records) else _NMNIST
+    if 2 * np.count_nonzero(beyond) <= len(records):
+        return _NMNIST
+    ticks = records[:, 1:].copy().view(">i4")[:, 0] & 0x7FFFFF
+    if 5 * np.count_nonzero(np.diff(ticks) < 0) > len(records):
+        raise EventsimError("it is not an N-MNIST or N-Caltech101 recording: its pixels and times make no sense")
+    return _NCALTECH
 
 
 def _decode(contents: list[bytes], pixels: Pixels) -> tuple[NDArray[Any], ...]:

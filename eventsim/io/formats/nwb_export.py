@@ -17,13 +17,21 @@ from eventsim.shaping.units import ids_of
 from eventsim.spikes import Spikes
 from eventsim.streaming.lazy import is_graded
 from eventsim.streaming.sorter import Sorter
-from eventsim.streaming.spool import block_slices
+from eventsim.streaming.spool import Spool, block_slices
 
 _SPIKE_COLUMNS = {
     "spike_times": "The spike times of each unit, in seconds, with the samples laid end to end.",
     "spike_ms_in_trial": "Each spike's time from the start of its trial, in milliseconds and unrounded.",
     "spike_ranks": "Each spike's place among all spikes of its population, in order of time.",
     "spike_amplitudes": "The amplitude of each graded event.",
+}
+
+_UNKNOWN_SUBJECT = {
+    "subject_id": "unknown",
+    "description": "NWB asks for a subject, and eventsim does not know one. Replace this before publishing.",
+    "species": "http://purl.obolibrary.org/obo/NCBITaxon_32644",  # "unidentified"
+    "sex": "U",
+    "age": "P0D/",  # any age
 }
 
 
@@ -44,7 +52,8 @@ def write_nwb(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> 
         session_start_time=datetime.now(UTC),
         experiment_description="Each trial is one sample of a recording or of a simulation's log.",
         keywords=["spikes", "eventsim"],
-        units=_units_table(pynwb, data, names, np.cumsum(counts)),
+        subject=pynwb.file.Subject(**_UNKNOWN_SUBJECT),
+        units=_units_table(pynwb, data, names, np.cumsum(counts), timeline),
         trials=_trials_table(pynwb, data, timeline) if len(samples) else None,
     )
     session.add_scratch(describe(data, provenance), name=KEY, description="How eventsim reads this file back, as JSON.")
@@ -70,14 +79,14 @@ def _by_unit(populations: dict[str, Spikes], timeline: Timeline) -> Sorter:
     return sorter
 
 
-def _fill(units: h5py.Group, names: list[str], events: Any) -> None:
+def _fill(units: h5py.Group, names: list[str], events: Spool) -> None:
     for rows in block_slices(events.length):
         columns = events.read([rows])
         for name in names:
             units[name][rows] = columns["times" if name == "spike_times" else name]
 
 
-def _units_table(pynwb: Any, data: Spikes | Log, names: list[str], ends: Any) -> Any:
+def _units_table(pynwb: Any, data: Spikes | Log, names: list[str], ends: Any, timeline: Timeline) -> Any:
     core, populations, columns = pynwb.core, populations_of(data), []
     for name in names:
         dtype = np.dtype(np.int64 if name == "spike_ranks" else np.float64)
@@ -97,7 +106,7 @@ def _units_table(pynwb: Any, data: Spikes | Log, names: list[str], ends: Any) ->
         description="The units of a recording, or the neurons of a simulation.",
         id=np.arange(len(ends)) if ids is None else ids.astype(np.int64),
         columns=columns + _columns(pynwb, facts),
-        resolution=min(filter(None, ticks)) / 1000.0 if all(ticks) else None,
+        resolution=min(filter(None, ticks)) / 1000.0 if all(ticks) else np.spacing(timeline.stops.max(initial=1.0)),
     )
 
 

@@ -27,7 +27,8 @@ def read(path: Path, reading: Reading) -> Spikes:
     files = _files(path, reading.pattern)
     samples = sorted({(fields.get("label"), fields.get("sample")) for fields in files.values()}, key=natural_key)
     sample_of = {key: i for i, key in enumerate(samples)}
-    importer, roster, seen = Importer(reading.start), Roster(), {}
+    importer, roster = Importer(reading.start), Roster()
+    seen: dict[tuple[int, int], Path] = {}
     with progress_bar("reading", len(files)) as advance:
         for file, fields in files.items():
             (unit,) = roster.codes([name_from(fields["unit"])])

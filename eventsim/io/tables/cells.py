@@ -1,6 +1,7 @@
 """The values of a column, whether the file has typed them or holds text."""
 
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,15 @@ def distinct_names(column: pa.Array) -> tuple[list[Any], NDArray[Any]]:
 
 def names_in(column: pa.ChunkedArray) -> list[Any]:
     return list(map(_name, column.to_pylist()))
+
+
+def check_spelling(labels: Iterable[Any]) -> None:
+    """Refuse labels that are one word typed in two ways, which would make two classes. "A" and "a" may be two."""
+    spelling: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".") if isinstance(label, str) else ""
+        if len(word) > 1 and (other := spelling.setdefault(word, label)) != label:
+            raise EventsimError(f"the labels {other!r} and {label!r} look like one; spell them alike, or rename one")
 
 
 def unguarded(text: str) -> str:

@@ -16,6 +16,7 @@ from eventsim.io.populations import Populations
 from eventsim.io.tables.cells import (
     MISSING,
     bad_cell,
+    check_spelling,
     distinct_names,
     is_blank,
     is_text,
@@ -166,10 +167,8 @@ class _Samples:
             return order, None
         if unlabelled := set(range(len(order))) - set(self._labels):
             raise EventsimError(f"{self._name(min(unlabelled))} has no label in the column {self._label_column}")
-        labels = name_array([self._labels[code] for code in range(len(order))])
-        if labels.dtype.kind == "U" and len(set(labels)) > len({label.casefold() for label in labels}):
-            warnings.warn("some labels differ only in letter case, and are separate classes", stacklevel=2)
-        return order, labels
+        check_spelling(self._labels.values())
+        return order, name_array([self._labels[code] for code in range(len(order))])
 
     def _name(self, code: int) -> str:
         return f"sample {self._roster.names[code]}" if self._column else "the table, which is one sample,"

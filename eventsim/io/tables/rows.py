@@ -27,7 +27,7 @@ def spike_rows(data: Spikes | Log, spell: Callable[[str], str] = str) -> Iterato
     labels = None if (known := as_spikes(data).labels) is None else cells(known)
 
     def table(name: str, block: Block, names: pa.Array | None) -> pa.Table:
-        columns = {"sample": block.samples}
+        columns: dict[str, Any] = {"sample": block.samples}
         if labels is not None:
             columns["label"] = labels.take(block.samples)
         if isinstance(data, Log):

@@ -47,6 +47,7 @@ class TextTable:
             )
         else:
             self._separator, self._skipped, self.names = _with_header(head, is_header) if is_header else _bare(head)
+        self._padded_quotes = self._skipped > 0 and f'{self._separator} "' in head[self._skipped - 1]
         rows = [_split(line, self._separator) for line in head[self._skipped :] if _has_content(line)]
         self._head = [row for row in rows if len(row) >= len(self.names)]
         self._width = max(len(self.names), len(rows[0]) if rows else 0)
@@ -95,8 +96,8 @@ class TextTable:
             if pc.match_substring_regex(lines, r"\t|  | \n|\n ")[0].as_py():
                 lines = pc.replace_substring_regex(pc.replace_substring_regex(lines, r"[ \t]+", " "), r" ?\n ?", "\n")
             text = lines[0].as_py()
-        elif '"' in text:
-            text = text.replace(f'{separator} "', f'{separator}"') if f'{separator} "' in text[:_LONGEST_LINE] else text
+        elif self._padded_quotes:
+            text = text.replace(f'{separator} "', f'{separator}"')
         ragged: list[str] = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
@@ -112,7 +113,7 @@ class TextTable:
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=set_aside),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
-        columns = [pc.utf8_trim_whitespace(column.combine_chunks()) for column in table.columns]
+        columns = [_trimmed(column.combine_chunks()) for column in table.columns]
         filled = [pc.not_equal(column, "") for column in columns]
         keep = reduce(pc.or_, filled)
         if any(mark in text for mark in _COMMENT):
@@ -134,6 +135,12 @@ def _decoded(read: Callable[[int], str], size: int = _LONGEST_LINE) -> str:
         return read(size)
     except UnicodeDecodeError:
         raise EventsimError("it is not UTF-8 text; if it is a table, save it as CSV (UTF-8)") from None
+
+
+def _trimmed(cells: pa.Array) -> pa.Array:
+    """A cell that an apostrophe marks as text stays as it is."""
+    marked, trimmed = pc.starts_with(cells, "'"), pc.utf8_trim_whitespace(cells)
+    return pc.if_else(marked, cells, trimmed) if pc.any(marked).as_py() else trimmed
 
 
 def _has_content(line: str) -> bool:
