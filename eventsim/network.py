@@ -17,7 +17,7 @@ from eventsim.neuron import LIF, PerNeuron, per_neuron
 from eventsim.readout import Readout
 from eventsim.spikes import Spikes, checked_shape, checked_size
 from eventsim.summary import Summarised
-from eventsim.timing import positive_time
+from eventsim.timing import positive_time, steps_in
 
 INPUT = "input"
 """The source that carries the recording."""
@@ -201,6 +201,19 @@ class Network(Summarised):
     def is_recurrent(self, group: Sequence[str]) -> bool:
         return any(c.source in group and c.target in group for c in self.connections)
 
+    def bias_times(self, duration: float) -> NDArray[np.float64]:
+        """When the bias fires within ``[0, duration)``: never, unless a connection takes it."""
+        if self.grid is None or all(c.source != BIAS for c in self.connections):
+            return np.zeros(0)
+        return np.arange(steps_in(duration, self.grid)) * self.grid
+
+    def sources(self, spikes: Spikes) -> dict[str, Spikes]:
+        """What comes from outside in these samples: the input, and the bias if a connection takes it."""
+        if all(c.source != BIAS for c in self.connections):
+            return {INPUT: spikes}
+        ticks = ((times, np.zeros(len(times), np.uint32)) for times in map(self.bias_times, spikes.durations))
+        return {INPUT: spikes, BIAS: Spikes.from_samples(ticks, 1, spikes.durations)}
+
     def check_input(self, spikes: Spikes) -> None:
         """Refuse data that does not fit."""
         if spikes.n_units != self.n_inputs:
@@ -247,8 +260,12 @@ class Network(Summarised):
         if self.readout.rule == "peak":
             cell = population.cell
             per_synapse = any(np.ndim(c.delay) for c in self.incoming(name))
-            if per_synapse or np.ndim(cell.tau_m + cell.tau_s) or np.any(cell.drive):
-                raise EventsimError("a peak readout needs shared time constants, no drive and one delay per connection")
+            starts_elsewhere = np.any(population.v_start != cell.rest)
+            if per_synapse or starts_elsewhere or np.ndim(cell.tau_m + cell.tau_s) or np.any(cell.drive):
+                raise EventsimError(
+                    "a peak readout needs neurons that start at rest, share their time constants and have no drive, "
+                    "and one delay per connection"
+                )
 
     def _grouped(self) -> list[tuple[str, ...]]:
         inner = [c for c in self.connections if c.source in self.populations]

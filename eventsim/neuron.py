@@ -74,6 +74,17 @@ class LIF:
         return np.where(self.rest >= self.threshold, self.reset, self.rest)
 
     @cached_property
+    def firing_level(self) -> NDArray[np.float64]:
+        """The threshold, moved by a hair so that rounding cannot decide for a voltage that meets it exactly.
+
+        Jumps meet it often, as when a weight of 1 relays a spike. A smooth crossing would be moved in time by the
+        hair, so there it is finer.
+        """
+        only_jumps = (self.tau_s == 0) & (self.rest < self.threshold) & (self.drive == 0)
+        hair = np.where(only_jumps, 2.0**-42, 2.0**-50) * np.abs(self.threshold - self.rest)
+        return np.nextafter(self.threshold + hair, np.inf) if self.strict else self.threshold - hair
+
+    @cached_property
     def leak_rate(self) -> NDArray[np.float64]:
         return 1.0 / np.asarray(self.tau_m)
 

@@ -1,10 +1,12 @@
 """Progress bars on standard error, shown inside ``with show_progress():``."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 _shown: ContextVar[bool] = ContextVar("progress", default=False)
+_in_bar: ContextVar[bool] = ContextVar("in a progress bar", default=False)
 
 
 @contextmanager
@@ -20,7 +22,7 @@ def show_progress(shown: bool = True) -> Iterator[None]:
 @contextmanager
 def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount of work just done. Work nested in the block draws no bar of its own."""
-    if not _shown.get():
+    if not _shown.get() or _in_bar.get():
         yield lambda done: None
         return
 
@@ -28,9 +30,16 @@ def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], 
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with (
-        show_progress(False),
-        Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bars,
-    ):
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bars:
         task = bars.add_task(title, total=total)
-        yield lambda done: bars.advance(task, done)
+        _in_bar.set(True)
+        try:
+            yield lambda done: bars.advance(task, done)
+        finally:
+            _in_bar.set(False)
+
+
+def report(line: str) -> None:
+    """Print a line of progress, if progress is shown."""
+    if _shown.get():
+        print(line, file=sys.stderr)

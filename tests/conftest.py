@@ -52,3 +52,11 @@ def cli(capsys):
         return SimpleNamespace(status=code or 0, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(params=["events", "rasters"])
+def layout(request, monkeypatch):
+    """Run the clocked backend on the CPU both in its own way and in the GPU's."""
+    from eventsim.clocked import device
+
+    monkeypatch.setattr(device, "uses_rasters", lambda _: request.param == "rasters")

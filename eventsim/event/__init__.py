@@ -1,0 +1,1 @@
+"""The exact backend: numba kernels under a thin driver, with no time step anywhere."""

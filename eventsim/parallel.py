@@ -1,0 +1,35 @@
+"""Working through batches on several threads or a Dask cluster, in order and with few of them held at once."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+    """The results of the futures that ``submit`` gives for ``items``, with at most ``ahead`` unfinished."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def on_threads(work: Callable[[Item, Event], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
+    """``work(item, stop)`` for each item. ``stop`` is set when the caller gives up, as on Ctrl-C."""
+    stop = Event()
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from in_order(lambda item: pool.submit(work, item, stop), items, 2 * threads)
+        finally:
+            stop.set()

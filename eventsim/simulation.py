@@ -1,0 +1,165 @@
+"""``simulate``: choose a backend, stream batches through it, and apply the readout."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eventsim.errors import EventsimError, RoundingWarning
+from eventsim.limits import MAX_SPIKES
+from eventsim.log import Log, as_spikes
+from eventsim.network import Network
+from eventsim.parallel import on_threads
+from eventsim.progress import progress_bar
+from eventsim.request import Activity, Request
+from eventsim.spikes import Spikes
+from eventsim.timing import positive_time
+
+_EVENT_BATCH = 2**17
+"""Input events in one batch of the event backend: enough to hide Python's share, and still within the cache."""
+
+_WORTH_A_THREAD = 200_000
+"""Synaptic events, roughly, below which starting threads takes longer than the work."""
+
+
+def simulate(
+    network: Network | Any,
+    spikes: Spikes | Log,
+    backend: Literal["event", "clocked"] = "event",
+    *,
+    dt: float | None = None,
+    device: str | None = None,
+    dtype: str = "float32",
+    duration: float | None = None,
+    keep: Iterable[str] | None = None,
+    record: Mapping[str, ArrayLike] | Iterable[str] | None = None,
+    record_times: ArrayLike | None = None,
+    max_spikes: int = MAX_SPIKES,
+    threads: int | None = None,
+) -> Log:
+    """Run ``network``, or a fitted classifier's network, on every sample of ``spikes``.
+
+    Args:
+        backend: ``"event"`` is exact; ``"clocked"`` works in steps of ``dt``.
+        dt: the clocked backend's step in ms. By default the step that the network was trained on, if any.
+        device: ``"cpu"`` or ``"cuda"``, for the clocked backend. By default CUDA where there is one.
+        dtype: ``"float32"`` or ``"float64"``, for the clocked backend.
+        duration: replaces the duration of every sample.
+        keep: the populations whose spikes the log holds. By default all.
+        record: the neurons whose voltage to record, as ``{population: indices}`` or as names of whole populations.
+        record_times: when to record, ascending. The clocked backend gives the end of the step that holds each time.
+        max_spikes: the most spikes that one population may fire in one sample.
+        threads: for the event backend; by default one per core. The log does not depend on it.
+    """
+    simulation = Simulation(
+        network, backend, dt=dt, device=device, dtype=dtype, duration=duration, keep=keep,
+        record=record, record_times=record_times, max_spikes=max_spikes, threads=threads,
+    )  # fmt: skip
+    simulation.warn_of_rounding()
+    return simulation.run(as_spikes(spikes))
+
+
+def as_network(model: Network | Any) -> Network:
+    """A network as it is, or the network of a fitted classifier."""
+    network = getattr(model, "network_", model)
+    if not isinstance(network, Network):
+        raise EventsimError(f"expected a Network or a fitted classifier, not this {type(model).__name__}")
+    return network
+
+
+class Simulation:
+    """A network with checked settings, ready for any data. The arguments are those of :func:`simulate`.
+
+    Attributes:
+        settings: all that decides the log, apart from the network and the data.
+    """
+
+    def __init__(
+        self,
+        network: Network | Any,
+        backend: str = "event",
+        *,
+        dt: float | None = None,
+        device: str | None = None,
+        dtype: str = "float32",
+        duration: float | None = None,
+        keep: Iterable[str] | None = None,
+        record: Mapping[str, ArrayLike] | Iterable[str] | None = None,
+        record_times: ArrayLike | None = None,
+        max_spikes: int = MAX_SPIKES,
+        threads: int | None = None,
+    ) -> None:
+        self.network = as_network(network)
+        self.request = Request.checked(self.network, keep, record, record_times, max_spikes)
+        self.duration = None if duration is None else positive_time("duration", duration)
+        if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+            raise EventsimError(f"threads must be a positive whole number, not {threads!r}")
+        self.threads = threads
+        self.settings: dict[str, Any] = {"backend": backend, "duration": self.duration}
+        self._backend: Any
+        if backend == "event":
+            if dt is not None or device not in (None, "cpu"):
+                raise EventsimError(
+                    "the event backend has no time step and runs on the CPU; for dt or a device choose backend 'clocked'"
+                )
+            from eventsim.event.backend import EventBackend
+
+            self._backend = EventBackend(self.network, self.request)
+        elif backend == "clocked":
+            if dt is None and self.network.grid is None:
+                raise EventsimError("the clocked backend needs a time step: give dt (--dt) in ms")
+            from eventsim.clocked.backend import ClockedBackend
+
+            dt = positive_time("dt", self.network.grid if dt is None else dt)
+            self._backend = ClockedBackend(self.network, self.request, dt, device, dtype)
+            self.settings |= self._backend.settings
+        else:
+            raise EventsimError(f"backend must be 'event' or 'clocked', not {backend!r}")
+
+    def warn_of_rounding(self) -> None:
+        if roundings := self.settings.get("roundings"):
+            warnings.warn("; ".join(roundings), RoundingWarning, stacklevel=3)
+
+    def run(self, spikes: Spikes) -> Log:
+        return Log.concatenate(self.batches(spikes))
+
+    def scores(self, spikes: Spikes) -> NDArray[np.float64]:
+        """Only the readout's ``[sample, class]`` scores."""
+        return np.concatenate([np.asarray(log.scores) for log in self.batches(spikes)])
+
+    def batches(self, spikes: Spikes) -> Iterator[Log]:
+        """The log in consecutive batches of samples, so that neither the data nor the log need fit in memory."""
+        self.network.check_input(spikes)
+        with progress_bar("Simulating", len(spikes)) as advance:
+            for activity in self._activities(spikes):
+                log = self._decided(activity)
+                advance(log.n_samples)
+                yield log
+
+    def _activities(self, spikes: Spikes) -> Iterator[Activity]:
+        if self.settings["backend"] == "clocked":
+            longest = self.duration or spikes.durations.max(initial=0)
+            return map(self._backend.run, self._windowed(spikes.batches(max_samples=self._backend.batch_size(longest))))
+        if len(spikes) <= 1:
+            return map(self._backend.run, self._windowed([spikes.load()]))
+        from numba import config
+
+        neurons = sum(population.size for population in self.network.populations.values())
+        work = (spikes.n_events + len(spikes)) * (neurons + 64)
+        threads = (self.threads or config.NUMBA_NUM_THREADS) if work > _WORTH_A_THREAD else 1  # type: ignore[attr-defined]
+        share = -(-len(spikes) // (8 * threads)) if threads > 1 else len(spikes)
+        batches = self._windowed(spikes.batches(_EVENT_BATCH, min(share, max(1, 2**20 // neurons))))
+        return on_threads(self._backend.run, batches, threads) if threads > 1 else map(self._backend.run, batches)
+
+    def _windowed(self, batches: Iterable[Spikes]) -> Iterator[Spikes]:
+        return (batch if self.duration is None else batch.with_duration(self.duration) for batch in batches)
+
+    def _decided(self, activity: Activity) -> Log:
+        readout = self.network.readout
+        scores = readout.scores(activity.readout, self.network.populations[readout.population].cell.threshold)
+        return Log(activity.spikes, scores, readout.decide(scores), activity.voltages, self.settings)
