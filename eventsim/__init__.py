@@ -18,6 +18,11 @@ _HOMES = {
     "log": ["Log", "Voltages"],
     "simulation": ["simulate"],
     "event.stream": ["Stream"],
+    "learning.tempotron": ["Tempotron"],
+    "learning.multispike": ["MultiSpikeTempotron"],
+    "learning.ell": ["ELL"],
+    "learning.block": ["Block"],
+    "models": ["load", "save"],
     "progress": ["show_progress"],
     "io": ["open", "read", "write"],
     "io.conversion": ["convert"],
@@ -29,7 +34,7 @@ _HOMES = {
     "shaping.units": ["crop", "downsample", "merge_polarities", "select_units"],
     "shaping.sets": ["drop_empty", "join", "split"],
 }
-_MODULES: list[str] = []
+_MODULES = ["encode", "generate", ]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = sorted({*_HOME_OF, *_MODULES} - {"open"})  # a star import must not hide the built-in

@@ -1,0 +1,71 @@
+"""Turning images, or any static arrays ``[sample, ...]``, into spikes. The defaults match ELL's ten steps of 10 ms."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.generate import Seed
+from eventsim.spikes import Spikes, offsets_of
+from eventsim.timing import positive_time
+
+
+def latency(images: ArrayLike, labels: ArrayLike | None = None, duration: float = 100.0) -> Spikes:
+    """One spike per pixel above 0, at ``(1 - value) * duration``: the brightest first."""
+    values, shape = _intensities(images)
+    samples, units = np.nonzero(values)
+    times = np.minimum((1.0 - values[samples, units].astype(np.float64)) * duration, np.nextafter(duration, 0))
+    return _spikes(times, units, np.count_nonzero(values, axis=1), shape, durations=duration, labels=labels)
+
+
+def rate(
+    images: ArrayLike,
+    labels: ArrayLike | None = None,
+    duration: float = 100.0,
+    max_rate: float = 100.0,
+    seed: Seed = None,
+) -> Spikes:
+    """A Poisson train per pixel, at ``value * max_rate`` Hz."""
+    values, shape = _intensities(images)
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(values * (max_rate * positive_time("duration", duration) / 1000))
+    samples, units = np.nonzero(counts)
+    units = np.repeat(units, counts[samples, units])
+    return _spikes(
+        rng.uniform(0, duration, len(units)), units, counts.sum(axis=1), shape, durations=duration, labels=labels
+    )
+
+
+def direct(images: ArrayLike, labels: ArrayLike | None = None, steps: int = 10, dt: float = 10.0) -> Spikes:
+    """Each nonzero pixel as a graded event at every step: what ELL sees when it is given the array itself."""
+    array = static_array(images)
+    values = array.reshape(len(array), -1)
+    samples, step, units = np.nonzero(np.broadcast_to(values[:, None] != 0, (len(values), steps, values.shape[1])))
+    return _spikes(
+        step * positive_time("dt", dt), units, steps * np.count_nonzero(values, axis=1), array.shape[1:],
+        amplitudes=values[samples, units], durations=steps * dt, labels=labels, resolution=dt,
+    )  # fmt: skip
+
+
+def static_array(images: ArrayLike) -> NDArray[Any]:
+    """``images`` as a checked array. Bytes are taken as pixels, and scaled from 0..255 to 0..1."""
+    array = np.asarray(images)
+    if array.ndim < 2 or array.dtype.kind not in "biuf" or not array.size:
+        raise EventsimError(f"expected Spikes or an array of numbers [sample, ...], not {array.dtype} {array.shape}")
+    if array.dtype == np.uint8:
+        return array / np.float32(255)
+    if not np.isfinite([array.min(), array.max()]).all():
+        raise EventsimError("the array holds NaN or infinity")
+    return array
+
+
+def _intensities(images: ArrayLike) -> tuple[NDArray[Any], tuple[int, ...]]:
+    array = static_array(images)
+    if array.min() < 0 or array.max() > 1:
+        raise EventsimError(f"values must lie from 0 to 1, not from {array.min():g} to {array.max():g}; scale them")
+    return array.reshape(len(array), -1), array.shape[1:]
+
+
+def _spikes(times: ArrayLike, units: ArrayLike, counts: ArrayLike, shape: tuple[int, ...], **details: Any) -> Spikes:
+    return Spikes(times, units, offsets_of(counts), n_units=int(np.prod(shape)), unit_shape=shape, **details)

@@ -1,0 +1,121 @@
+"""Seeded synthetic data: the tasks of the tempotron papers, and a stand-in for an event camera."""
+
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.spikes import Spikes, offsets_of
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def latency_patterns(
+    n_patterns: int, n_units: int = 500, duration: float = 500.0, n_classes: int = 2, seed: Seed = None
+) -> Spikes:
+    """Each unit fires once, at a uniform time; labels are random (Gütig and Sompolinsky 2006)."""
+    rng = np.random.default_rng(seed)
+    times = rng.uniform(0, duration, (n_patterns, n_units))
+    units = times.argsort(axis=1)
+    labels = rng.integers(n_classes, size=n_patterns)
+    offsets = np.arange(n_patterns + 1) * n_units
+    return Spikes(np.sort(times).ravel(), units.ravel(), offsets, n_units=n_units, durations=duration, labels=labels)
+
+
+def poisson(n_samples: int, n_units: int, rate: ArrayLike, duration: float, seed: Seed = None) -> Spikes:
+    """Independent Poisson trains at ``rate`` Hz, one number or one per unit."""
+    rng = np.random.default_rng(seed)
+    rates = np.broadcast_to(np.asarray(rate, np.float64), n_units)
+    if not (rates >= 0).all():
+        raise EventsimError("a firing rate must not be negative")
+    counts = rng.poisson(rates.sum() * duration / 1000, n_samples)
+    times = np.concatenate([np.zeros(0), *(np.sort(rng.uniform(0, duration, count)) for count in counts)])
+    units = rng.choice(n_units, len(times), p=rates / rates.sum() if rates.any() else None)
+    return Spikes(times, units, offsets_of(counts), n_units=n_units, durations=duration)
+
+
+def jitter(spikes: Spikes, sigma: float, seed: Seed = None) -> Spikes:
+    """Each event moved by Gaussian noise of ``sigma`` ms. Events bounce off the ends of their sample, so none is lost."""
+    spikes = spikes.load()
+    ends = np.repeat(spikes.durations, spikes.counts)
+    moved = np.abs(spikes.times + np.random.default_rng(seed).normal(0, sigma, spikes.n_events)) % (2 * ends)
+    reflected = np.minimum(np.minimum(moved, 2 * ends - moved), np.nextafter(ends, 0))
+    return spikes.replace(times=reflected, resolution=None)
+
+
+class EmbeddedFeatures(NamedTuple):
+    """The trials, the fixed features, and for each trial its ``(onset in ms, feature)`` pairs."""
+
+    spikes: Spikes
+    features: Spikes
+    occurrences: list[list[tuple[float, int]]]
+
+
+def embedded_features(
+    n_samples: int,
+    rewards: ArrayLike = (1, 0, 0, 0, 0, 0, 0, 0, 0, 0),
+    *,
+    features: Spikes | None = None,
+    n_units: int = 500,
+    rate: float = 5.0,
+    feature_duration: float = 50.0,
+    background: float = 1000.0,
+    mean_count: float = 1.5,
+    seed: Seed = None,
+) -> EmbeddedFeatures:
+    """Fixed features dropped into Poisson noise of the same rate, labelled only with a count (Gütig 2016).
+
+    Each feature comes a Poisson number of times, ``mean_count`` on average, between stretches of noise that add up to
+    ``background`` ms. The label adds up the ``rewards`` of those that came: 0 for a distractor, more for a clue. Pass
+    the ``features`` of an earlier call to draw fresh trials of the same task.
+    """
+    rng, rewards = np.random.default_rng(seed), np.asarray(rewards)
+    if features is None:
+        features = poisson(len(rewards), n_units, rate, feature_duration, rng)
+    if len(features) != len(rewards):
+        raise EventsimError(f"give one reward for each of the {len(features)} features")
+    patterns = list(features)
+    samples, durations, labels, occurrences = [], [], [], []
+    for noise in poisson(n_samples, features.n_units, rate, background, rng):
+        chosen = rng.permutation(np.repeat(np.arange(len(rewards)), rng.poisson(mean_count, len(rewards))))
+        cuts = np.sort(rng.uniform(0, background, len(chosen)))
+        inserted = np.append(0, np.cumsum(features.durations[chosen]))
+        onsets = cuts + inserted[:-1]
+        times = [noise.times + inserted[np.searchsorted(cuts, noise.times)]]
+        times += [patterns[k].times + onset for k, onset in zip(chosen, onsets, strict=True)]
+        samples.append((np.concatenate(times), np.concatenate([noise.units, *(patterns[k].units for k in chosen)])))
+        durations.append(background + inserted[-1])
+        labels.append(rewards[chosen].sum())
+        occurrences.append(list(zip(onsets.tolist(), chosen.tolist(), strict=True)))
+    return EmbeddedFeatures(Spikes.from_samples(samples, features.n_units, durations, labels), features, occurrences)
+
+
+_SHAPES: dict[str, NDArray[np.float64]] = {
+    "bar": np.linspace([-4, 0], [4, 0], 24),
+    "cross": np.concatenate([np.linspace([-3, -3], [3, 3], 12), np.linspace([-3, 3], [3, -3], 12)]),
+    "post": np.linspace([0, -4], [0, 4], 24),
+    "ring": 3.5 * np.column_stack([wave(np.linspace(0, 2 * np.pi, 24, endpoint=False)) for wave in (np.cos, np.sin)]),
+}
+
+
+def moving_shapes(n_samples: int, seed: Seed = None) -> Spikes:
+    """A synthetic 16 x 16 event camera watching one of four shapes drift for 200 ms.
+
+    A pixel gives an on event when it brightens by a fixed contrast and an off event when it darkens, plus noise.
+    """
+    rng, side, duration, frames = np.random.default_rng(seed), 16, 200.0, 40
+    names = rng.permutation(np.resize(list(_SHAPES), n_samples))
+    noise = poisson(n_samples, 2 * side * side, 1.0, duration, rng)
+    samples = []
+    for name, background in zip(names, noise, strict=True):
+        heading = rng.uniform(0, 2 * np.pi)
+        path = rng.normal(7.5, 0.7, 2) + np.linspace(-2, 2, frames + 1)[:, None] * [np.cos(heading), np.sin(heading)]
+        blur = np.exp(-((path[:, None, :, None] + _SHAPES[name][:, :, None] - np.arange(side)) ** 2))
+        brightness = np.einsum("fpy,fpx->fyx", blur[:, :, 1], blur[:, :, 0]).reshape(frames + 1, -1)
+        change = np.diff(np.floor(np.log1p(brightness) / 0.25 + rng.random(side * side)), axis=0)
+        frame, pixel = np.nonzero(change)
+        times = (frame + rng.random(len(frame))) * duration / frames
+        units = (change[frame, pixel] > 0) * side * side + pixel
+        samples.append((np.floor(np.append(times, background.times) * 1000) / 1000, np.append(units, background.units)))
+    return Spikes.from_samples(samples, duration=duration, labels=names, unit_shape=(2, side, side), resolution=0.001)

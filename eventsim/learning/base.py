@@ -1,0 +1,141 @@
+"""What the classifiers share: labels, validation splits, scoring and being saved."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from eventsim.errors import EventsimError
+from eventsim.io.models import ClassifierState
+from eventsim.log import agree
+from eventsim.network import Network
+from eventsim.spikes import checked_labels
+
+Labelled = tuple[Any, NDArray[Any]]
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """``X`` is :class:`Spikes`, and labels come from it when ``y`` is absent.
+
+    Attributes:
+        network_: what was learned, for either backend.
+        n_epochs_: the epochs that were run.
+        history_: one dictionary of figures per epoch.
+    """
+
+    network_: Network
+    history_: list[dict[str, Any]]
+    random_state: Any
+    validation_fraction: float | None
+
+    _SAVED: ClassVar[tuple[str, ...]] = ("history_",)
+
+    @property
+    def n_epochs_(self) -> int:
+        return len(self.history_)
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return self.network_.readout.classes
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "network_")
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The label of each sample, by the network's readout."""
+        check_is_fitted(self)
+        return self.network_.readout.decide(self._scores(X))
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """The readout's ``[sample, class]`` scores; for two classes, the second's lead over the first."""
+        check_is_fitted(self)
+        scores = self._scores(X)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def score(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
+        """The fraction of samples decided rightly."""
+        return float(
+            np.average(
+                agree(self.predict(X), labels_of(X, y)),
+                weights=np.array(sample_weight) if sample_weight is not None else None,
+            )
+        )
+
+    def state(self) -> ClassifierState:
+        """All that a file must hold beside the network."""
+        fitted = {name: getattr(self, name) for name in self._SAVED}
+        return ClassifierState(type(self).__name__, self._parameters(), fitted, {})
+
+    @classmethod
+    def from_state(cls, state: ClassifierState, network: Network) -> Self:
+        classifier = cls(**state.parameters)
+        classifier.network_ = network
+        for name in cls._SAVED:
+            setattr(classifier, name, state.fitted[name])
+        return classifier
+
+    def _scores(self, X: Any) -> NDArray[np.float64]:
+        raise NotImplementedError
+
+    def _parameters(self) -> dict[str, Any]:
+        """The parameters as plain data: a random generator is not."""
+        return self.get_params() | ({} if isinstance(self.random_state, Integral) else {"random_state": None})
+
+    def _seed(self) -> int:
+        """``random_state`` as one number, drawn if it is None or a generator."""
+        if isinstance(self.random_state, Integral):
+            return require_whole("random_state", self.random_state, least=0)
+        return int(np.random.default_rng(self.random_state).integers(2**32))
+
+    def _split(self, X: Any, labels: NDArray[Any], validation: Any, seed: int) -> tuple[Labelled, Labelled | None]:
+        """The training part, and the validation part if one was given or asked for."""
+        if not len(labels):
+            raise EventsimError("there are no samples to train on")
+        if validation is not None:
+            held, held_labels = validation if isinstance(validation, tuple) else (validation, None)
+            return (X, labels), (held, labels_of(held, held_labels))
+        if self.validation_fraction is None:
+            return (X, labels), None
+        fraction = require("validation_fraction", self.validation_fraction, above=0, below=1)
+        # Taking every so-manyth sample in order of label gives each class its share.
+        order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+        held = np.zeros(len(labels), bool)
+        held[order] = np.diff(np.floor(np.arange(len(labels) + 1) * fraction + 1e-9)) > 0
+        if not held.any():
+            raise EventsimError(f"validation_fraction={fraction:g} of {len(labels)} samples leaves none to validate on")
+        return (X[~held], labels[~held]), (X[held], labels[held])
+
+
+def labels_of(X: Any, y: ArrayLike | None) -> NDArray[Any]:
+    labels = getattr(X, "labels", None) if y is None else y
+    if labels is None:
+        raise EventsimError("the data has no labels; pass y, or use a recording that has them")
+    return checked_labels(labels, len(X))
+
+
+def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise EventsimError(f"training needs at least two classes, but the labels hold only {classes.tolist()}")
+    return classes
+
+
+def require(
+    name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf, below: float = math.inf
+) -> float:
+    """``value`` as a float, if it is a number in the range."""
+    if not isinstance(value, Real) or not (least <= float(value) < below and float(value) > above):
+        limits = {"at least": least, "above": above, "below": below}
+        wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+        raise EventsimError(f"{name} must be a number {wanted}".strip() + f", not {value!r}")
+    return float(value)
+
+
+def require_whole(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise EventsimError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)

@@ -1,0 +1,170 @@
+"""The compiled updates of the tempotron (Gütig and Sompolinsky 2006) and the multi-spike tempotron (Gütig 2016).
+
+Voltages and thresholds count from rest.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eventsim.event.dynamics import evolve, first_crossing
+from eventsim.event.peaks import Peak, Trains, add_kernels, find_peak, free_peak, highest_in_gap
+from eventsim.jit import helper, inlined, kernel
+
+SPIKE = np.dtype([("index", np.int64), ("delay", float), ("time", float), ("slope", float)])
+"""An output spike ``delay`` ms after input ``index``, and the slope of the voltage just before it."""
+
+
+class Rule(NamedTuple):
+    rate: float
+    momentum: float
+    threshold: float
+    margin: float
+    shunting: bool
+
+
+class Learners(NamedTuple):
+    """``[neuron, unit]`` weights and their last change."""
+
+    weights: Any
+    velocity: Any
+
+
+@inlined
+def _start_update(learners: Learners, j: int, momentum: float) -> Any:
+    velocity = learners.velocity[j]
+    for unit in range(len(velocity)):
+        velocity[unit] = momentum * velocity[unit] if abs(velocity[unit]) > 1e-200 else 0.0
+    return velocity
+
+
+@inlined
+def _finish_update(learners: Learners, j: int) -> None:
+    weights, velocity = learners.weights[j], learners.velocity[j]
+    for unit in range(len(weights)):
+        weights[unit] += velocity[unit]
+
+
+@helper
+def _peak_to_raise(trains: Trains, sample: int, weights: Any, ones: Any) -> Peak:
+    """The highest voltage. One that never leaves rest has no peak, so take the time when the input is densest."""
+    peak = find_peak(trains, sample, weights, 0.0, False)
+    return peak if peak.index >= 0 else find_peak(trains, sample, ones, 0.0, False)
+
+
+@kernel
+def train_binary(
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, errors: Any
+) -> None:
+    """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, -1 if not, 0 to skip."""
+    for k in range(len(order)):
+        sample = order[k]
+        for j in range(len(learners.weights)):
+            sign, weights = wanted[k, j], learners.weights[j]
+            if sign == 0:
+                continue
+            # Most trials are right, and for those it is enough to know whether the threshold is passed at all.
+            peak = find_peak(trains, sample, weights, rule.threshold * (1.0 + sign * rule.margin), True)
+            if (peak.index >= 0) == (sign > 0):
+                continue
+            if sign < 0 and rule.shunting and peak.height >= rule.threshold:
+                # Inputs after the crossing are dropped, and what remains may peak beyond them.
+                peak = find_peak(trains, sample, weights, rule.threshold, True) if rule.margin else peak
+                index = peak.index
+                delay = free_peak(trains.cells[0], peak.u, peak.i, trains.durations[sample] - trains.times[index])[0]
+            else:
+                peak = _peak_to_raise(trains, sample, weights, ones)
+                index, delay = peak.index, peak.delay
+            errors[j] += 1
+            if index >= 0:
+                add_kernels(trains, sample, index, delay, sign * rule.rate, _start_update(learners, j, rule.momentum))
+                _finish_update(learners, j)
+
+
+@helper
+def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes: Any) -> tuple[int, Peak]:
+    """Fire with subtraction until ``spikes`` is full. Returns their count and the highest peak that stayed below."""
+    cell, start = trains.cells[0], trains.offsets[sample]
+    cell.bar = threshold
+    count, nearest, u, i = 0, Peak(-1, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0
+    for e in range(start, trains.offsets[sample + 1]):
+        event = trains.inputs[np.uint64(e)]
+        i += cell.current_gain * weights[event.unit] * event.amplitude
+        if highest_in_gap(cell.leak_rate, event, u, i) <= nearest.height:
+            u, i = u * event.leak + i * event.response, i * event.fade
+            continue
+        elapsed = 0.0
+        while True:
+            wait, fires = first_crossing(cell, u, i, event.gap - elapsed)
+            if not fires:
+                break
+            elapsed += wait
+            u, i = 0.0, evolve(cell, u, i, wait)[1]
+            spike = spikes[count]
+            spike.index, spike.delay, spike.time = e, elapsed, trains.times[e] + elapsed
+            spike.slope = i - cell.leak_rate * threshold
+            count += 1
+            if count == len(spikes):
+                return count, nearest
+        delay, height = free_peak(cell, u, i, event.gap - elapsed)
+        if height > nearest.height:
+            nearest = Peak(e, elapsed + delay, height, u, i)
+        u, i = evolve(cell, u, i, event.gap - elapsed)
+    return count, nearest
+
+
+@kernel
+def critical_threshold(
+    trains: Trains, sample: int, weights: Any, guess: float, precision: float, spikes: Any, scale: float, total: Any
+) -> float:
+    """The largest threshold that gives ``len(spikes)`` spikes, or 0 if none does.
+
+    Its gradient times ``scale`` is added to ``total``.
+    """
+    wanted, low, high = len(spikes), guess, guess
+    while _respond(trains, sample, weights, high, spikes)[0] == wanted:
+        low, high = high, 2.0 * high
+    while _respond(trains, sample, weights, low, spikes)[0] < wanted:
+        low, high = 0.5 * low, low
+        if low < 1e-12 * guess:
+            return 0.0
+    while high - low > precision * high:
+        middle = 0.5 * (low + high)
+        low, high = (middle, high) if _respond(trains, sample, weights, middle, spikes)[0] == wanted else (low, middle)
+
+    # Just above the critical threshold one peak all but touches it. It need not come last: only earlier spikes count.
+    count, touch = _respond(trains, sample, weights, high, spikes)
+    t_touch, leak_rate = trains.times[touch.index] + touch.delay, trains.cells[0].leak_rate
+    while count > 0 and spikes[count - 1].time > t_touch:
+        count -= 1
+    # Backward, `later` is the sum over k > j of a_k exp(-(t_k - t_j) / tau_m). The slopes make way for the a_j.
+    later, a, t_next, norm = 0.0, 1.0, t_touch, 1.0
+    for j in range(count - 1, -1, -1):
+        later = (later + a) * math.exp(-leak_rate * (t_next - spikes[j].time))
+        a = high * leak_rate / max(spikes[j].slope, 1e-12 * high) * later
+        spikes[j].slope, t_next, norm = a, spikes[j].time, norm + a + later
+    add_kernels(trains, sample, touch.index, touch.delay, scale / norm, total)
+    for j in range(count):
+        add_kernels(trains, sample, spikes[j].index, spikes[j].delay, scale * spikes[j].slope / norm, total)
+    return high
+
+
+@kernel
+def train_counts(
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spikes: Any, errors: Any
+) -> None:
+    """Show the samples in ``order`` to one neuron that should fire ``wanted[k]`` spikes at the kth."""
+    weights = learners.weights[0]
+    for k in range(len(order)):
+        sample = order[k]
+        count = _respond(trains, sample, weights, rule.threshold, spikes)[0]
+        if count == wanted[k]:
+            continue
+        errors[0] += 1
+        velocity = _start_update(learners, 0, rule.momentum)
+        rank, step = (count, -rule.rate) if count > wanted[k] else (count + 1, rule.rate)
+        if critical_threshold(trains, sample, weights, rule.threshold, 1e-9, spikes[:rank], step, velocity) == 0:
+            peak = _peak_to_raise(trains, sample, weights, ones)
+            add_kernels(trains, sample, peak.index, peak.delay, step, velocity)
+        _finish_update(learners, 0)

@@ -1,0 +1,47 @@
+"""Saving and loading networks and classifiers."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from eventsim.errors import FormatError
+from eventsim.io.atomic import PathLike
+from eventsim.io.container import blaming
+from eventsim.io.models import read_classifier_state, read_network, write_model
+from eventsim.network import Network
+from eventsim.simulation import as_network
+
+_CLASSIFIERS = {"Tempotron": "tempotron", "MultiSpikeTempotron": "multispike", "ELL": "ell"}
+"""The only classes that a file can name, and their modules."""
+
+
+def save(path: PathLike, model: Network | Any, provenance: Mapping[str, Any] | None = None) -> None:
+    """Write a network or a fitted classifier. With the suffix ``.nir``, write its network as a NIR graph."""
+    network = as_network(model)
+    write_model(path, network, None if model is network else model.state(), provenance)
+
+
+def load(path: PathLike, source_dt: float | None = None) -> Any:
+    """The classifier or network that was saved at ``path``.
+
+    A NIR graph needs ``source_dt``, the step of the framework that exported it, in the file's own time unit.
+    """
+    network = load_network(path, source_dt)
+    state = None if _is_nir(path) else read_classifier_state(path)
+    if state is None:
+        return network
+    if state.kind not in _CLASSIFIERS:
+        raise FormatError(f"{path} holds a classifier of the unknown kind {state.kind!r}; upgrade eventsim")
+    classifier = getattr(import_module(f"eventsim.learning.{_CLASSIFIERS[state.kind]}"), state.kind)
+    with blaming(path):
+        return classifier.from_state(state, network)
+
+
+def load_network(path: PathLike, source_dt: float | None = None) -> Network:
+    """As :func:`load`, but always the plain network, which needs neither scikit-learn nor torch."""
+    return read_network(path)
+
+
+def _is_nir(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".nir"
