@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +19,7 @@ from eventsim.network import Network
 from eventsim.parallel import on_threads
 from eventsim.progress import progress_bar
 from eventsim.request import Activity, Request
+from eventsim.shards import Store, map_shards
 from eventsim.spikes import Spikes
 from eventsim.timing import positive_time
 
@@ -41,6 +44,7 @@ def simulate(
     record_times: ArrayLike | None = None,
     max_spikes: int = MAX_SPIKES,
     threads: int | None = None,
+    client: Any = None,
 ) -> Log:
     """Run ``network``, or a fitted classifier's network, on every sample of ``spikes``.
 
@@ -55,13 +59,15 @@ def simulate(
         record_times: when to record, ascending. The clocked backend gives the end of the step that holds each time.
         max_spikes: the most spikes that one population may fire in one sample.
         threads: for the event backend; by default one per core. The log does not depend on it.
+        client: a ``dask.distributed.Client``, to spread shards of samples over its workers.
     """
     simulation = Simulation(
         network, backend, dt=dt, device=device, dtype=dtype, duration=duration, keep=keep,
         record=record, record_times=record_times, max_spikes=max_spikes, threads=threads,
     )  # fmt: skip
     simulation.warn_of_rounding()
-    return simulation.run(as_spikes(spikes))
+    spikes = as_spikes(spikes)
+    return simulation.run(spikes) if client is None else Log.concatenate(simulation.shards(spikes, client))
 
 
 def as_network(model: Network | Any) -> Network:
@@ -100,6 +106,10 @@ class Simulation:
         if threads is not None and (not isinstance(threads, Integral) or threads < 1):
             raise EventsimError(f"threads must be a positive whole number, not {threads!r}")
         self.threads = threads
+        self._arguments = {
+            "backend": backend, "dt": dt, "device": device, "dtype": dtype, "duration": duration, "keep": self.request.keep,
+            "record": self.request.record, "record_times": record_times, "max_spikes": max_spikes, "threads": threads or 1,
+        }  # fmt: skip
         self.settings: dict[str, Any] = {"backend": backend, "duration": self.duration}
         self._backend: Any
         if backend == "event":
@@ -141,6 +151,22 @@ class Simulation:
                 advance(log.n_samples)
                 yield log
 
+    def shards(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Iterator[Log]:
+        """As :meth:`batches`, on a Dask ``client`` if given, and resuming from what an earlier try left in ``folder``."""
+        from eventsim.io.native import open_native, write_batches
+
+        self.network.check_input(spikes)
+        store = None
+        if folder is not None:
+            identity = (self.network, self.request, self.settings)
+            store = Store(
+                folder, identity, lambda path, log: write_batches(path, [log]), lambda path: open_native(path).load()
+            )
+        work = self.run if client is None else partial(_run_afresh, self.network, self._arguments)
+        return map_shards(
+            work, spikes, "Simulating", client, store, least=1 if self.settings["backend"] == "event" else 32
+        )
+
     def _activities(self, spikes: Spikes) -> Iterator[Activity]:
         if self.settings["backend"] == "clocked":
             longest = self.duration or spikes.durations.max(initial=0)
@@ -163,3 +189,8 @@ class Simulation:
         readout = self.network.readout
         scores = readout.scores(activity.readout, self.network.populations[readout.population].cell.threshold)
         return Log(activity.spikes, scores, readout.decide(scores), activity.voltages, self.settings)
+
+
+def _run_afresh(network: Network, arguments: dict[str, Any], spikes: Spikes) -> Log:
+    """What a worker does with a shard. Its cluster decides the threads, and its own machine the default device."""
+    return Simulation(network, **arguments).run(spikes)

@@ -12,8 +12,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 
 @contextmanager
-def exclusive(path: Path) -> Iterator[None]:
-    """Be the only writer of ``path``. The system drops the lock of a process that is killed."""
+def exclusive(path: Path, called: Path | None = None) -> Iterator[None]:
+    """Be the only writer of ``path``, which messages call ``called``. A killed process loses its lock."""
     from filelock import FileLock, Timeout
 
     if not path.parent.is_dir():
@@ -22,7 +22,9 @@ def exclusive(path: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise EventsimError(f"{path} is being written by another job; wait for it or choose another name") from None
+        raise EventsimError(
+            f"{called or path} is being written by another job; wait for it or choose another name"
+        ) from None
     try:
         yield
     finally:

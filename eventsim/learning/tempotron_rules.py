@@ -32,11 +32,10 @@ class Learners(NamedTuple):
 
 
 @inlined
-def _start_update(learners: Learners, j: int, momentum: float) -> Any:
+def _start_update(learners: Learners, j: int, momentum: float) -> None:
     velocity = learners.velocity[j]
     for unit in range(len(velocity)):
         velocity[unit] = momentum * velocity[unit] if abs(velocity[unit]) > 1e-200 else 0.0
-    return velocity
 
 
 @inlined
@@ -78,7 +77,8 @@ def train_binary(
                 index, delay = peak.index, peak.delay
             errors[j] += 1
             if index >= 0:
-                add_kernels(trains, sample, index, delay, sign * rule.rate, _start_update(learners, j, rule.momentum))
+                _start_update(learners, j, rule.momentum)
+                add_kernels(trains, sample, index, delay, sign * rule.rate, learners.velocity[j])
                 _finish_update(learners, j)
 
 
@@ -155,14 +155,14 @@ def train_counts(
     trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spikes: Any, errors: Any
 ) -> None:
     """Show the samples in ``order`` to one neuron that should fire ``wanted[k]`` spikes at the kth."""
-    weights = learners.weights[0]
+    weights, velocity = learners.weights[0], learners.velocity[0]
     for k in range(len(order)):
         sample = order[k]
         count = _respond(trains, sample, weights, rule.threshold, spikes)[0]
         if count == wanted[k]:
             continue
         errors[0] += 1
-        velocity = _start_update(learners, 0, rule.momentum)
+        _start_update(learners, 0, rule.momentum)
         rank, step = (count, -rule.rate) if count > wanted[k] else (count + 1, rule.rate)
         if critical_threshold(trains, sample, weights, rule.threshold, 1e-9, spikes[:rank], step, velocity) == 0:
             peak = _peak_to_raise(trains, sample, weights, ones)

@@ -1,0 +1,156 @@
+"""Long jobs, cut into shards of samples that can run on a Dask cluster and that outlive a killed process."""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from eventsim.errors import EventsimError, FormatError
+from eventsim.fingerprint import fingerprint
+from eventsim.io.atomic import exclusive
+from eventsim.parallel import in_order
+from eventsim.progress import progress_bar, report
+from eventsim.spikes import Spikes
+from eventsim.version import __version__
+
+Result = TypeVar("Result")
+
+_SHARDS = 32  # at least, where the samples allow
+_LARGEST_SHARD = 4096
+_SHORT_JOB = 0.5  # seconds in which nothing is saved, since most jobs are over by then
+
+
+class Store:
+    """A folder of finished shards. Each is named by a digest of the job and of its own samples, so no other job takes it.
+
+    Args:
+        identity: all that decides a result apart from the samples.
+        save, load: write a result to a path atomically, and read it back.
+    """
+
+    def __init__(
+        self, folder: Path, identity: Any, save: Callable[[Path, Any], None], load: Callable[[Path], Any]
+    ) -> None:
+        self.folder, self.save, self.load = folder, save, load
+        self._job = fingerprint(__version__, identity)
+
+    def path_of(self, shard: Spikes) -> Path:
+        return self.folder / f"{fingerprint(self._job, shard)[:40]}.shard"
+
+
+@contextmanager
+def shard_folder(output: Path) -> Iterator[Path]:
+    """Where the job that writes ``output`` keeps its shards. They are removed once the block has succeeded."""
+    folder = output.with_name(f".{output.name}.shards")
+    with exclusive(folder, output):
+        try:
+            yield folder
+        except EventsimError:  # running it again would only fail again
+            _remove(folder)
+            raise
+        _remove(folder)
+
+
+def map_shards(
+    work: Callable[[Spikes], Result],
+    spikes: Spikes,
+    title: str,
+    client: Any = None,
+    store: Store | None = None,
+    least: int = 1,
+) -> Iterator[Result]:
+    """``work`` on each shard, in order. A shard has ``least`` samples or more, unless their events are too many.
+
+    With a Dask ``client``, ``work`` is sent to the workers and may be called there by several threads at once.
+    """
+    size = min(max(-(-len(spikes) // _SHARDS), least), _LARGEST_SHARD)
+    submit, ahead = _local(work) if client is None else _remote(work, client)
+    resumes, began = store is not None and store.folder.is_dir(), time.monotonic()
+    started: list[tuple[Spikes, bool]] = []
+
+    def start(shard: Spikes) -> Any:
+        if store is not None and resumes:
+            with suppress(FileNotFoundError, FormatError):
+                found = _finished(store.load(store.path_of(shard)))
+                started.append((shard, True))
+                return found
+        started.append((shard, False))
+        return submit(shard)
+
+    reused = 0
+    with progress_bar(title, len(spikes)) as advance:
+        for result in in_order(start, spikes.batches(max_samples=size), ahead):
+            shard, was_saved = started.pop(0)
+            reused += was_saved * len(shard)
+            if store is not None and not was_saved and time.monotonic() - began >= _SHORT_JOB:
+                store.folder.mkdir(exist_ok=True)
+                store.save(store.path_of(shard), result)
+            advance(len(shard))
+            yield result
+    if reused:
+        report(f"resumed: {reused:,} of {len(spikes):,} samples came from shards finished earlier")
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[Any]:
+    """A client of the Dask scheduler at ``address``, or None without one."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise EventsimError("a cluster needs Dask: pip install 'dask[distributed]'") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError):
+        raise EventsimError(
+            f"no Dask scheduler answers at {address}; check the address, and that it is running"
+        ) from None
+    with client:
+        if not client.nthreads():
+            report(f"waiting for a worker to join {address}")
+            client.wait_for_workers(1)
+        yield client
+
+
+def _finished(result: Any) -> Future[Any]:
+    future: Future[Any] = Future()
+    future.set_result(result)
+    return future
+
+
+def _local(work: Callable[[Spikes], Any]) -> tuple[Callable[[Spikes], Any], int]:
+    return lambda shard: _finished(work(shard)), 1
+
+
+def _remote(work: Callable[[Spikes], Any], client: Any) -> tuple[Callable[[Spikes], Any], int]:
+    # The work travels once, as a task: unlike scattered data, a task can be run again when its worker dies.
+    shared = client.submit(_Sealed.open, _Sealed(work), pure=False)
+    return (
+        lambda shard: client.submit(_call, shared, _Sealed(shard), pure=False),
+        2 * max(sum(client.nthreads().values()), 1),
+    )
+
+
+class _Sealed:
+    """Keeps Dask from looking into an argument for tasks and collections."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+
+    def open(self) -> Any:
+        return self.contents
+
+
+def _call(work: Callable[[Spikes], Any], shard: _Sealed) -> Any:
+    return work(shard.open())
+
+
+def _remove(folder: Path) -> None:
+    for path in folder.glob("*.shard*"):
+        path.unlink()
+    with suppress(OSError):
+        folder.rmdir()
