@@ -35,8 +35,10 @@ class Camera:
         if len(microseconds):
             if self._zero is None:
                 self._zero = int(microseconds[0])
-            ticks = microseconds.astype(np.int64, copy=False) - self._zero  # as integers: the clock may be Unix time
-            self._importer.add(ticks / 1000.0, self._pixels.encode(x, y, on))
+            times = microseconds.astype(np.float64)
+            times -= self._zero  # in whole µs, which is exact even on Unix time
+            times /= 1000.0
+            self._importer.add(times, self._pixels.encode(x, y, on))
 
     def finish(self) -> Spikes:
         shift = min(self._importer.earliest, 0.0)
@@ -55,16 +57,17 @@ class WrappingCounter:
         self._range = 2**bits
         self._last: int | None = None
 
-    def unwrap(self, counts: NDArray[Any]) -> NDArray[np.int64]:
-        counts = counts.astype(np.int64)
+    def unwrap(self, counts: NDArray[Any]) -> NDArray[Any]:
         if not len(counts):
             return counts
-        half = self._range // 2
-        last = int(counts[0]) if self._last is None else self._last
-        if max(last, counts.max()) - min(last, counts.min()) >= half:
-            counts = last + np.cumsum((np.diff(counts, prepend=last) + half) % self._range - half)
-        self._last = int(counts[-1])
-        return counts
+        half, last = self._range // 2, int(counts[0]) if self._last is None else self._last
+        wrapped = last - last % self._range
+        if max(last - wrapped, int(counts.max())) - min(last - wrapped, int(counts.min())) < half:
+            continued = np.add(counts, wrapped, dtype=np.int64) if wrapped else counts
+        else:
+            continued = last + np.cumsum((np.diff(counts.astype(np.int64), prepend=last) + half) % self._range - half)
+        self._last = int(continued[-1])
+        return continued
 
 
 def header_lines(file: BinaryIO, mark: bytes, last: bytes) -> list[str]:
@@ -95,7 +98,7 @@ def records(file: BinaryIO, dtype: DTypeLike) -> Iterator[NDArray[Any]]:
     if left % size:
         raise EventsimError(f"it is cut off: its last record has {left % size} of {size} bytes")
     with progress_bar("reading", left) as advance:
-        while data := file.read(size * max(1, spool.BLOCK_EVENTS // 16)):
+        while data := file.read(size * max(1, spool.BLOCK_EVENTS // 8)):
             yield np.frombuffer(data, dtype)
             advance(len(data))
 

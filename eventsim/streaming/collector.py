@@ -15,7 +15,7 @@ from eventsim.limits import MAX_DURATION, MAX_SAMPLES, MAX_UNITS
 from eventsim.spikes import DEFAULT_TICK, Spikes, offsets_of
 from eventsim.streaming.account import tally
 from eventsim.streaming.clock import since
-from eventsim.streaming.lazy import LazySpikes
+from eventsim.streaming.lazy import LazySpikes, details_of
 from eventsim.streaming.sorter import Sorter
 from eventsim.streaming.spool import Columns, Spool
 
@@ -30,7 +30,6 @@ class Collector:
         self.earliest, self.latest = math.inf, -math.inf
         self.highest_unit = 0
         self._sorter = Sorter()
-        self._store(np.zeros(0), np.zeros(0), 0, None)
 
     def add(self, times: ArrayLike, units: ArrayLike, samples: ArrayLike = 0, amplitudes: Any = None) -> None:
         """Add events. ``units`` and ``samples`` are each one number, or one per event."""
@@ -50,8 +49,11 @@ class Collector:
         self._store(times, units, samples, amplitudes)
 
     def _store(self, times: NDArray[np.float64], units: ArrayLike, samples: ArrayLike, amplitudes: Any) -> None:
+        if self.graded and amplitudes is not None and not np.isfinite(amplitudes).all():
+            raise EventsimError("amplitudes must be finite, but hold NaN or infinity")
+
         def column(values: ArrayLike, dtype: type) -> NDArray[Any]:
-            return np.asarray(values, dtype) if np.ndim(values) else np.full(len(times), values, dtype)
+            return np.asarray(values, dtype) if np.ndim(values) else np.broadcast_to(dtype(values), len(times))
 
         columns = {"groups": column(samples, np.uint32), "times": times, "units": column(units, np.uint32)}
         if self.graded:
@@ -86,13 +88,15 @@ class Collector:
         n_units = n_units or self.highest_unit + 1
         if renumber is None and self.highest_unit >= n_units:
             raise EventsimError(f"unit {self.highest_unit} is out of range for {n_units} units")
+        self._store(np.zeros(0), np.zeros(0), 0, None)  # so that the columns exist even without events
         events = self._sorter.finish()
-        counts, last_times = np.zeros(n_samples, np.int64), np.zeros(n_samples)
-        counts[: len(self._sorter.counts)] = self._sorter.counts
-        last_times[counts > 0] = since(self._sorter.last_times[self._sorter.counts > 0], shift)
+        counts, last_times = self._sorter.group_facts(n_samples)
+        last_times = since(np.where(counts > 0, last_times, shift), shift)
         if details.get("durations") is None:
             details["durations"] = last_times + (details.get("resolution") or DEFAULT_TICK)
         spikes = _SpooledSpikes(events, counts, self.graded, renumber, shift, n_units=n_units, **details)
+        if (late := last_times >= spikes.durations).any():
+            raise EventsimError(f"sample {late.argmax()} has an event at {last_times[late][0]:g} ms, past its end")
         return spikes if events.spilled else spikes.load()
 
 
@@ -137,13 +141,17 @@ class _SpooledSpikes(LazySpikes):
         self._events, self.graded, self._renumber, self._shift = events, graded, renumber, shift
         self._starts = self.offsets[:-1]
 
+    def _assembled(self, events: Columns) -> Spikes:
+        """The collector has checked the events, so they are not checked again."""
+        return Spikes.__new__(Spikes)._with(offsets=self.offsets, amplitudes=None, **details_of(self))._with(**events)
+
     def _read(self, runs: list[slice]) -> Columns:
         columns = self._events.read(runs, ["times", "units", *(["amplitudes"] if self.graded else [])])
         if self._shift:
             columns["times"] = since(columns["times"], self._shift)
         if self._renumber is not None:
-            columns["units"] = self._renumber(columns["units"])
-        return columns
+            columns["units"] = self._renumber(columns["units"]).astype(np.uint32, copy=False)
+        return {name: np.ascontiguousarray(column) for name, column in columns.items()}
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Another process cannot open scratch files, so it gets the events themselves."""

@@ -43,7 +43,9 @@ class LazySpikes(Spikes):
     def load(self) -> Spikes:
         if "_loaded" in vars(self):
             return self._loaded
-        events = self._read(contiguous_runs(self._starts, self._starts + self.counts))
+        return self._assembled(self._read(contiguous_runs(self._starts, self._starts + self.counts)))
+
+    def _assembled(self, events: Columns) -> Spikes:
         return Spikes(offsets=self.offsets, **details_of(self), **events)  # type: ignore[arg-type]
 
     @cached_property

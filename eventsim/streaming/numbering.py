@@ -84,11 +84,11 @@ class Pixels:
                     f"an event at x={x[bad]}, y={y[bad]} lies outside the sensor of {width} x {height} pixels. "
                     "Either the data is corrupted, or the sensor has another size (--sensor WIDTH HEIGHT)"
                 )
-        units = channel.astype(np.uint32)
-        units *= height
-        np.add(units, y, out=units, casting="unsafe")
+        units = np.multiply(channel, height, dtype=np.int32, casting="unsafe")
+        units += y.astype(np.int32, copy=False)
         units *= width
-        return np.add(units, x, out=units, casting="unsafe")
+        units += x.astype(np.int32, copy=False)
+        return units.view(np.uint32)
 
     def details(self, usual_sizes: Sequence[tuple[int, int]] = (), channels: int = 2) -> dict[str, Any]:
         """Without a known size, take the first of ``usual_sizes`` that holds every event, or else their extent."""

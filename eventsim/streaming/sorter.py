@@ -14,32 +14,41 @@ class Sorter:
     """Takes columns that include ``groups`` and ``times``. Rows that arrive in order are never moved."""
 
     def __init__(self) -> None:
-        self.counts = np.zeros(0, np.int64)
-        self.last_times = np.zeros(0)
+        self._counts = np.zeros(0, np.int64)
+        self._last_times = np.zeros(0)
         self._spool = Spool()
         self._pending: list[Columns] = []
         self._n_pending = 0
-        self._run_starts: list[int] = []
-        self._last_key = (np.inf, np.inf)
+        self._run_starts = [0]
+        self._last_key = (-np.inf, -np.inf)
 
     def add(self, columns: Columns) -> None:
+        if not self._pending and length_of(columns) and _is_sorted(columns) and _key(columns, 0) >= self._last_key:
+            self._append(columns)
+            return
         self._pending.append(columns)
         self._n_pending += length_of(columns)
         if self._n_pending >= spool.BLOCK_EVENTS:
             self._flush()
 
     def finish(self) -> Spool:
-        """All rows in order. After this ``counts`` and ``last_times`` describe each group."""
+        """All rows in order."""
         self._flush()
         if len(self._run_starts) > 1:
             self._spool, self._run_starts = self._merged(), [0]
         return self._spool
 
+    def group_facts(self, n_groups: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """The size and the last time of each group, once finished."""
+        self._reserve(n_groups)
+        return self._counts[:n_groups], self._last_times[:n_groups]
+
     def _flush(self) -> None:
-        if not self._pending:
-            return
-        columns = _in_order(self._pending)
-        self._pending, self._n_pending = [], 0
+        if self._pending:
+            self._append(_in_order(self._pending))
+            self._pending, self._n_pending = [], 0
+
+    def _append(self, columns: Columns) -> None:
         if length_of(columns):
             if _key(columns, 0) < self._last_key:
                 self._run_starts.append(self._spool.length)
@@ -48,13 +57,19 @@ class Sorter:
         self._spool.append(columns)
 
     def _count(self, groups: NDArray[Any], times: NDArray[np.float64]) -> None:
-        ends = np.append(np.flatnonzero(groups[1:] != groups[:-1]), len(groups) - 1)
+        ends = np.array([len(groups) - 1])
+        if groups[0] != groups[-1]:
+            ends = np.append(np.flatnonzero(groups[1:] != groups[:-1]), ends)
         present = groups[ends]
-        missing = max(0, int(groups[-1]) + 1 - len(self.counts))
-        self.counts = np.append(self.counts, np.zeros(missing, np.int64))
-        self.last_times = np.append(self.last_times, np.full(missing, -np.inf))
-        self.counts[present] += np.diff(ends, prepend=-1)
-        self.last_times[present] = np.maximum(self.last_times[present], times[ends])
+        self._reserve(int(groups[-1]) + 1)
+        self._counts[present] += ends + 1
+        self._counts[present[1:]] -= ends[:-1] + 1
+        self._last_times[present] = np.maximum(self._last_times[present], times[ends])
+
+    def _reserve(self, n_groups: int) -> None:
+        if n_groups > len(self._counts):
+            self._counts = np.append(self._counts, np.zeros(n_groups, np.int64))
+            self._last_times = np.append(self._last_times, np.full(n_groups, -np.inf))
 
     def _merged(self) -> Spool:
         bounds = [*self._run_starts, self._spool.length]
@@ -116,11 +131,16 @@ def _joined(parts: list[Columns]) -> Columns:
     return parts[0] if len(parts) == 1 else {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _in_order(parts: list[Columns]) -> Columns:
-    columns = _joined(parts)
+def _is_sorted(columns: Columns) -> bool:
     groups, times = columns["groups"], columns["times"]
     drops = np.flatnonzero(times[1:] < times[:-1])
-    if not (groups[1:] < groups[:-1]).any() and (groups[drops + 1] > groups[drops]).all():
+    groups_rise = groups.strides == (0,) or not (groups[1:] < groups[:-1]).any()  # no stride: one group, broadcast
+    return groups_rise and bool((groups[drops + 1] > groups[drops]).all())
+
+
+def _in_order(parts: list[Columns]) -> Columns:
+    if _is_sorted(columns := _joined(parts)):
         return columns
+    groups, times = columns["groups"], columns["times"]
     order = np.argsort(times if groups.min() == groups.max() else keys_of(groups, times), kind="stable")
     return {name: column[order] for name, column in columns.items()}

@@ -23,6 +23,7 @@ SENSORS = {
     "davis208": (208, 192),
     "davis128": (128, 128),
 }
+_DVS128_NOT_PIXEL = 0xFFFF8000
 _DAVIS_NOT_PIXEL = 1 << 31 | 1 << 10
 """Frame or IMU data, or a pulse on the trigger input."""
 
@@ -39,11 +40,14 @@ def read(path: Path, reading: Reading) -> Spikes:
             )
         is_dvs128 = bool(re.search(_DVS128, chip, re.IGNORECASE)) if chip else tuple(size) == (128, 128)
         camera, clock = Camera(size), WrappingCounter(32)
-        for block in records(file, (">u4", 2)):
-            block = block.reshape(-1, 2).astype(np.uint32)
-            is_pixel = block[:, 0] >> 15 == 0 if is_dvs128 else block[:, 0] & _DAVIS_NOT_PIXEL == 0
-            addresses, ticks = block[:, 0][is_pixel].view(np.int32), block[:, 1][is_pixel]
-            skip(len(block) - len(addresses))
+        not_pixel = _DVS128_NOT_PIXEL if is_dvs128 else _DAVIS_NOT_PIXEL
+        for block in records(file, [("address", ">u4"), ("t", ">u4")]):
+            addresses, ticks = block["address"].astype(np.uint32), block["t"].astype(np.uint32)
+            if np.bitwise_or.reduce(addresses) & not_pixel:
+                rows = np.flatnonzero(addresses & not_pixel == 0)
+                addresses, ticks = addresses.take(rows), ticks.take(rows)
+                skip(len(block) - len(addresses))
+            addresses = addresses.view(np.int32)
             if is_dvs128:
                 x, y, on = (addresses >> 1) & 0x7F, addresses >> 8, ~addresses & 1
             else:

@@ -43,8 +43,7 @@ def write_nwb(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> 
     names = list(_SPIKE_COLUMNS)[: 4 if any(map(is_graded, populations.values())) else 3]
     sorter = _by_unit(populations, timeline)
     events = sorter.finish()
-    counts = np.zeros(sum(spikes.n_units for spikes in populations.values()), np.uint64)
-    counts[: len(sorter.counts)] = sorter.counts
+    counts, _ = sorter.group_facts(sum(spikes.n_units for spikes in populations.values()))
 
     session = pynwb.NWBFile(
         session_description="Spikes exported by eventsim. The start time is that of the export.",
@@ -53,7 +52,7 @@ def write_nwb(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> 
         experiment_description="Each trial is one sample of a recording or of a simulation's log.",
         keywords=["spikes", "eventsim"],
         subject=pynwb.file.Subject(**_UNKNOWN_SUBJECT),
-        units=_units_table(pynwb, data, names, np.cumsum(counts), timeline),
+        units=_units_table(pynwb, data, names, np.cumsum(counts, dtype=np.uint64), timeline),
         trials=_trials_table(pynwb, data, timeline) if len(samples) else None,
     )
     session.add_scratch(describe(data, provenance), name=KEY, description="How eventsim reads this file back, as JSON.")
