@@ -3,6 +3,7 @@
 Command modules import nothing heavy at the top, so that ``--help`` answers at once.
 """
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -36,6 +37,8 @@ def _eventsim(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake ends in one message and exit status 1, with no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label may have letters that the terminal lacks
     try:
         with show_progress(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *details: note(f"note: {message}")

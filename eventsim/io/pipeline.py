@@ -1,5 +1,6 @@
 """From paths and options to samples: read, then shape, then join."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from eventsim import shaping
 from eventsim.errors import EventsimError
 from eventsim.io import formats
+from eventsim.io.formats import nwb
 from eventsim.io.options import Reading, Shaping, given
 from eventsim.log import Log
 from eventsim.spikes import Spikes
@@ -33,6 +35,8 @@ def _load(path: Path, reading: Reading, steps: Shaping) -> Spikes | Log:
     if trials is not None and steps.period is not None:
         raise EventsimError("cut either by trials or at a period, not both")
     data = source.read(path, reading if trials is None else replace(reading, label=None))
+    if trials is None and source.name == "nwb":
+        _tell_of_unobserved_units(path)
     if trials is None and not given(steps):
         return data
 
@@ -46,6 +50,12 @@ def _load(path: Path, reading: Reading, steps: Shaping) -> Spikes | Log:
     elif steps.window is not None:
         spikes = shaping.cut_window(spikes, *steps.window)
     return shaping.drop_empty(spikes) if steps.drop_empty else spikes
+
+
+def _tell_of_unobserved_units(session: Path) -> None:
+    if len({intervals.tobytes() for intervals in nwb.observed_intervals(session).values()}) > 1:
+        message = "its units were observed over different intervals, and look silent outside them unless cut by trials"
+        warnings.warn(f"{session}: {message}", stacklevel=2)
 
 
 def _select(spikes: Spikes, steps: Shaping) -> Spikes:

@@ -1,5 +1,8 @@
 import json
+import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -64,6 +67,13 @@ def test_a_mistake_is_one_line_and_leaves_nothing(cli, tmp_path, arguments, caus
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)
     assert cause in result.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.h5", "picture.png"]
+
+
+def test_the_decoding_example_finds_timing_in_its_synthetic_trials():
+    example = Path(__file__).parents[2] / "examples" / "decode_odours.py"
+    printed = subprocess.run([sys.executable, example, "--quick"], capture_output=True, text=True, check=True).stdout
+    assert "synthetic" in printed
+    assert "Timing matters" in printed
 
 
 @pytest.mark.parametrize("output", ["a.h5", "a.npz"])

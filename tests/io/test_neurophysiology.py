@@ -42,6 +42,8 @@ def test_an_unobserved_unit_does_not_pass_as_silent(tmp_path):
     path = nwb(tmp_path / "a.nwb", UNITS, TRIALS, observed=[[[0, 3]], [[0, 1.5], [1.5, 3]], [[0, 2]]])
     with pytest.raises(es.EventsimError, match="unit 42 was not observed"):
         es.read(path, label="side")
+    with pytest.warns(UserWarning, match="different intervals"):
+        es.read(path)
     assert len(es.read(path, label="side", units=[7, 3])) == 3
     with pytest.warns(UserWarning, match="left out 1 trials"):
         assert len(es.read(path, label="side", drop_unobserved=True)) == 2

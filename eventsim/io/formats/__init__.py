@@ -147,6 +147,8 @@ def _name_of(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(4096)
     suffix = path.suffix.lower()
+    if re.search(r"\.(tar(\.\w+)?|tgz|rar|7z|gz\.gz)$", path.name, re.IGNORECASE):
+        raise FormatError(f"{path} is packed; unpack it, and give the folder")
     if path.name == "spike_times.npy":
         return "phy"
     if re.search(r"idx\d-ubyte", path.name) or (suffix != ".bin" and head.startswith(b"\0\0\x08\x03")):

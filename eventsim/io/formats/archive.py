@@ -23,8 +23,6 @@ _LARGEST_RECORDING = 2**28
 def read(path: Path, reading: Reading) -> Spikes | Log:
     with tempfile.TemporaryDirectory(prefix=".eventsim-", dir=scratch_folder()) as unpacked:
         if path.suffix.lower() == ".gz" and path.is_file():
-            if path.stem.lower().endswith((".tar", ".gz")):
-                raise EventsimError("unpack it first, and give the folder")
             with gzip.open(path) as packed, Path(unpacked, path.stem).open("wb") as plain:
                 shutil.copyfileobj(packed, plain)
         elif (spikes := _read_or_unpack_zip(path, Path(unpacked), reading)) is not None:

@@ -49,6 +49,8 @@ def recordings_among(names: Sequence[str]) -> list[str]:
     suffixes = [os.path.splitext(name)[1].lower() for name in names]  # noqa: PTH122 (a Path each costs more than reading)
     known = set(suffixes) & set(formats.SOURCE_SUFFIXES)
     wanted = (known - _TEXT) or known
+    if images := [name for name in names if "idx3-ubyte" in name]:
+        raise EventsimError(f"give one of its image files, such as {images[0]}")
     if not wanted:
         raise EventsimError(f"it holds no recordings ({', '.join(formats.SOURCE_SUFFIXES)})")
     chosen = [name for name, suffix in zip(names, suffixes, strict=True) if suffix in wanted]
