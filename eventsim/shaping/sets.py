@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eventsim.errors import EventsimError
 from eventsim.log import Log
-from eventsim.shaping.units import ids_of
+from eventsim.shaping.units import distinct_ids
 from eventsim.spikes import Spikes
 from eventsim.streaming.collector import Collector
 from eventsim.streaming.lazy import blocks, is_graded, unit_details
@@ -90,15 +90,17 @@ class _JoinedUnits:
     """The units of all parts so far."""
 
     def __init__(self, first: Spikes) -> None:
-        self._channels = _channels(first)
+        self._first, self._channels = first, _channels(first)
         self._pixels, self._roster = Pixels(), Roster()
         self._common = self._last = unit_details(first)
         self._named = first.unit_ids is not None
-        self._codes = self._encode(first)
+        self._codes = self._encode(first) if self._channels else np.arange(first.n_units)
 
     def codes(self, part: Spikes) -> NDArray[Any]:
         """The provisional code of each of the part's units."""
         if not all(np.array_equal(value, self._last[name]) for name, value in unit_details(part).items()):
+            if self._last is self._common and not self._channels:
+                self._encode(self._first)
             self._last, self._codes = unit_details(part), self._encode(part)
             self._named |= part.unit_ids is not None
         return self._codes
@@ -114,4 +116,4 @@ class _JoinedUnits:
         if self._channels and part.unit_shape:
             channel, y, x = np.indices(part.unit_shape).reshape(3, -1)
             return self._pixels.encode(x, y, channel)
-        return self._roster.codes(ids_of(part).tolist())
+        return self._roster.codes(distinct_ids(part))

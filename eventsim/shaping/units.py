@@ -20,7 +20,7 @@ _LEFT_OUT = -1
 def select_units(spikes: Spikes, ids: Iterable[Any]) -> Spikes:
     """Only these units, in this order. They are named by the source's ids where it has any, else by index."""
     known = ids_of(spikes)
-    index_of = {str(name): i for i, name in enumerate(known.tolist())}
+    index_of = {str(name): i for i, name in enumerate(distinct_ids(spikes))}
     chosen: dict[int, None] = {}
     for name in map(str, ids):
         if name not in index_of:
@@ -63,6 +63,13 @@ def merge_polarities(spikes: Spikes) -> Spikes:
 
 def ids_of(spikes: Spikes) -> NDArray[Any]:
     return np.arange(spikes.n_units) if spikes.unit_ids is None else spikes.unit_ids
+
+
+def distinct_ids(spikes: Spikes) -> list[Any]:
+    ids: list[Any] = ids_of(spikes).tolist()
+    if len(set(ids)) < len(ids):
+        raise EventsimError("several units have the same id, so ids cannot tell them apart; see replace(unit_ids=None)")
+    return ids
 
 
 def _sensor(spikes: Spikes) -> tuple[int, ...]:

@@ -116,6 +116,15 @@ def test_evt3(tmp_path):
     assert pixels_of(es.read(saved(tmp_path / "a.raw", evt(3, words)))) == expected
 
 
+def test_aedat4_as_faery_writes_it(tmp_path):
+    faery = pytest.importorskip("faery")
+    events = [(5, 1, 2, 1), (9, 63, 47, 0)]
+    faery.events_stream_from_array(np.array(events, faery.EVENTS_DTYPE), (64, 48)).to_file(
+        tmp_path / "a.aedat4", zero_t0=False
+    )
+    assert pixels_of(es.read(tmp_path / "a.aedat4")) == events
+
+
 def test_aedat4_names_the_extra_that_it_needs(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "faery.extension", None)
     with pytest.raises(es.EventsimError, match=r"eventsim\[cameras\]"):

@@ -36,6 +36,13 @@ def test_training_and_test_data_are_not_mixed(digits):
         es.read(digits)
 
 
+def test_an_earlier_output_in_the_folder_is_not_taken_for_a_sample(tmp_path):
+    saved(tmp_path / "a.dat", dat([(5, 63, 1, 1)]))
+    es.convert(tmp_path, tmp_path / "out.h5")
+    with pytest.raises(es.FormatError, match=r"mixes \.dat and \.h5"):
+        es.read(tmp_path)
+
+
 def test_the_bad_file_among_many_is_named(digits):
     saved(digits / "Train" / "2" / "77.bin", nmnist([(1, 90, 2, 1)]))
     with pytest.raises(es.FormatError, match=r"77\.bin.*x=90"):

@@ -65,6 +65,13 @@ def test_units(real, name, options, count, first, last, n_units):
     assert spikes.times[[0, -1]] == pytest.approx([first, last], abs=1e-3, rel=0)
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:500_000], lambda data: data[:1186] + b"\xf0" + data[1187:]])
+def test_a_damaged_aedat4_file(real, tmp_path, damage):
+    path = saved(tmp_path / "a.aedat4", damage((real / "aedat4" / "tonic_sample.aedat4").read_bytes()))
+    with pytest.raises(es.FormatError, match=r"a\.aedat4.*cut off or corrupted"):
+        es.read(path)
+
+
 def test_a_header_without_events(real):
     spikes = es.read(real / "aedat_header_only" / "sample_aedat_header.aedat")
     assert (len(spikes), spikes.n_events, spikes.unit_shape) == (1, 0, (2, 260, 346))

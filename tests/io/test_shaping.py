@@ -95,6 +95,13 @@ def test_join_matches_units_by_id():
         es.join([first, awkward(labels=None)])
 
 
+def test_units_that_share_an_id_are_never_merged():
+    twins = awkward(unit_ids=[1, 2, 1, 3, 4, 5])
+    assert_same(es.join([twins, twins]), es.Spikes.concatenate([twins, twins]))
+    with pytest.raises(es.EventsimError, match="same id"):
+        es.join([twins, awkward()])
+
+
 def test_split_is_seeded_disjoint_and_in_proportion():
     spikes = awkward(counts=[1] * 30, labels=[0] * 20 + [1] * 10, origins=np.arange(30))
     rest, held = es.split(spikes, 0.2, seed=1)

@@ -11,9 +11,12 @@ from eventsim.io.options import Reading
 from eventsim.spikes import Spikes
 from eventsim.streaming.account import skip
 
+_LONGEST_HEADER = 2**20
+
 
 def read(path: Path, reading: Reading) -> Spikes:
     aedat = require("faery.extension", "cameras", "reading AEDAT 4").aedat
+    _check_description(path)
     try:
         with aedat.Decoder(path) as decoder:
             cameras = [track for track in decoder.tracks() if track.data_type == "events"]
@@ -30,3 +33,13 @@ def read(path: Path, reading: Reading) -> Spikes:
             raise RuntimeError(str(error)) from None
         raise
     return camera.finish()
+
+
+def _check_description(path: Path) -> None:
+    """faery takes the header's XML for valid text, and can abort the process where it is not."""
+    with path.open("rb") as file:
+        header = file.read(_LONGEST_HEADER)
+    start = header.find(b"<dv ")
+    description = header[start : start + int.from_bytes(header[start - 4 : start], "little")]
+    if start < 0 or not description.rstrip().endswith(b"</dv>") or "\ufffd" in description.decode(errors="replace"):
+        raise EventsimError("its header is cut off or corrupted")

@@ -53,6 +53,11 @@ def recordings_among(names: Sequence[str]) -> list[str]:
         raise EventsimError(f"give one of its image files, such as {images[0]}")
     if not wanted:
         raise EventsimError(f"it holds no recordings ({', '.join(formats.SOURCE_SUFFIXES)})")
+    n_text = sum(suffix in _TEXT for suffix in suffixes)
+    if not wanted <= _TEXT and (2 * n_text > len(names) + 2 or (len(wanted) > 1 and wanted != {".dat", ".gdf"})):
+        raise EventsimError(
+            f"it mixes {' and '.join(sorted(known))} files; name those that are samples, or move the rest"
+        )
     chosen = [name for name, suffix in zip(names, suffixes, strict=True) if suffix in wanted]
     deepest = max(name.count("/") for name in chosen)
     chosen = [name for name in chosen if name.count("/") == deepest or Path(name).suffix.lower() not in _TEXT]

@@ -72,7 +72,7 @@ def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None
         file["samples/start"], file["samples/stop"] = timeline.starts, timeline.stops
         if samples.labels is not None:
             file["samples/labels"] = storable(samples.labels)
-        file[f"{KEY}/manifest"] = describe(data, provenance)
+        file[f"{KEY}/manifest"] = np.bytes_(describe(data, provenance))  # fixed size: HDF5 can hang on damaged heaps
         file.attrs.update(magic=np.uint32(_MAGIC), version=np.array([0, 1], np.uint32))
 
 
