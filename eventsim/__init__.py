@@ -17,6 +17,7 @@ _HOMES = {
     "readout": ["Readout"],
     "log": ["Log", "Voltages"],
     "simulation": ["simulate"],
+    "jobs": ["simulate_to_file"],
     "event.stream": ["Stream"],
     "learning.tempotron": ["Tempotron"],
     "learning.multispike": ["MultiSpikeTempotron"],

@@ -114,6 +114,16 @@ class Log(Summarised, Mapping[str, Spikes]):
         populations = {name: Spikes.concatenate(log[name] for log in parts) for name in first}
         return Log(populations, joined("scores"), joined("decisions"), voltages, first.settings)
 
+    def describe(self) -> dict[str, Any]:
+        """The main facts as plain data."""
+        populations = {name: spikes.describe() for name, spikes in self.items()}
+        return {
+            "n_samples": self.n_samples,
+            "populations": populations,
+            "accuracy": self.accuracy,
+            "settings": self.settings,
+        }
+
     def _facts(self) -> dict[str, str]:
         facts = {"samples": f"{self.n_samples:,}"}
         facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}

@@ -225,6 +225,22 @@ class Network(Summarised):
         if all(shape and len(shape) == 3 for shape in shapes) and shapes[0] != shapes[1]:
             raise EventsimError(f"the data comes from a sensor of shape {shapes[0]} but the model takes {shapes[1]}")
 
+    def describe(self) -> dict[str, Any]:
+        """The main facts as plain data."""
+        return {
+            "n_inputs": self.n_inputs,
+            "populations": {name: population.size for name, population in self.populations.items()},
+            "connections": [
+                {"source": c.source, "target": c.target, "weights": c.values.size} for c in self.connections
+            ],
+            "readout": {
+                "population": self.readout.population,
+                "rule": self.readout.rule,
+                "classes": self.readout.classes,
+            },
+            "grid_ms": self.grid,
+        }
+
     def _facts(self) -> dict[str, str]:
         facts = {"inputs": f"{self.n_inputs:,}"}
         facts |= {f"population {name}": f"{p.size:,} neurons, {p.cell}" for name, p in self.populations.items()}

@@ -262,6 +262,19 @@ class Spikes(Summarised):
             amplitudes=None, unit_ids=None, resolution=resolution,
         )  # fmt: skip
 
+    def describe(self) -> dict[str, Any]:
+        """The main facts as plain data."""
+        classes = None if self.labels is None else np.unique(self.labels, return_counts=True)
+        return {
+            "n_samples": len(self),
+            "n_units": self.n_units,
+            "n_events": self.n_events,
+            "unit_shape": self.unit_shape,
+            "longest_ms": float(self.durations.max(initial=0)),
+            "resolution_ms": self.resolution,
+            "classes": classes and dict(zip(map(str, classes[0].tolist()), classes[1].tolist(), strict=True)),
+        }
+
     def _facts(self) -> dict[str, str]:
         layout = f" ({' x '.join(map(str, self.unit_shape))})" if self.unit_shape else ""
         facts = {"samples": f"{len(self):,}", "units": f"{self.n_units:,}{layout}", "events": f"{self.n_events:,}"}

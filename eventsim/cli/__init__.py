@@ -12,13 +12,21 @@ import typer
 
 from eventsim.cli.common import note
 from eventsim.cli.convert import convert
+from eventsim.cli.demo import demo
 from eventsim.cli.fetch import fetch
+from eventsim.cli.info import info
+from eventsim.cli.run import run
+from eventsim.cli.train import train
 from eventsim.errors import EventsimError
 from eventsim.progress import show_progress
 from eventsim.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(demo)
 app.command()(convert)
+app.command()(info)
+app.add_typer(train, name="train")
+app.command()(run)
 app.command()(fetch)
 
 

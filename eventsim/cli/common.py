@@ -26,7 +26,13 @@ def show(facts: Mapping[str, Any], as_json: bool = False) -> None:
         return
     for name, fact in facts.items():
         if fact is not None:
-            print(f"{name.replace('_', ' ')}: {f'{fact:.4g}' if isinstance(fact, float) else fact}")
+            print(f"{name if ' ' in name else name.replace('_', ' ')}: {_shown(fact)}")
+
+
+def _shown(fact: Any) -> str:
+    if isinstance(fact, Mapping):
+        return ", ".join(f"{name} {_shown(value)}" for name, value in fact.items() if value is not None)
+    return f"{fact:.4g}" if isinstance(fact, float) else str(fact)
 
 
 def note(message: str) -> None:

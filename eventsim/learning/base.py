@@ -39,6 +39,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return len(self.history_)
 
     @property
+    def validation_score_(self) -> float | None:
+        """The validation score of the weights that were kept, if there was a validation set."""
+        return self.history_[-1].get("validation_score") if self.history_ else None
+
+    @property
     def classes_(self) -> NDArray[Any]:
         return self.network_.readout.classes
 

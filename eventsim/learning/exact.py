@@ -83,6 +83,12 @@ class ExactClassifier(Classifier):
         """``[unit, neuron]``."""
         return self.network_.connections[0].weights
 
+    @property
+    def validation_score_(self) -> float | None:
+        return max(
+            (figures["validation_score"] for figures in self.history_ if "validation_score" in figures), default=None
+        )
+
     def fit(self, X: Spikes, y: ArrayLike | None = None, validation: Any = None) -> Self:
         """Train until an epoch has no error, or for ``max_epochs``.
 

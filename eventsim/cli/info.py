@@ -1,0 +1,32 @@
+"""``eventsim info``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import eventsim as es
+from eventsim.cli.common import AsJson, SourceDt, show
+
+
+def info(
+    file: Annotated[Path, typer.Argument(help="A recording, a log or a model, in any readable format.")],
+    source_dt: SourceDt = None,
+    as_json: AsJson = False,
+) -> None:
+    """Say what a file holds."""
+    from eventsim.io.models import is_model, read_classifier_state
+
+    facts: dict[str, Any]
+    if is_model(file) or file.suffix.lower() == ".nir":
+        from eventsim.models import load_network
+
+        content = load_network(file, source_dt)
+        state = read_classifier_state(file) if is_model(file) else None
+        facts = {"kind": "model"}
+        if state is not None:
+            facts |= {"classifier": state.kind, "epochs": len(state.fitted["history_"]), "parameters": state.parameters}
+    else:
+        content = es.open(file)
+        facts = {"kind": "log" if isinstance(content, es.Log) else "recording"}
+    show(facts | (content.describe() if as_json else content._facts()), as_json)

@@ -1,0 +1,58 @@
+"""``eventsim run``."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import eventsim as es
+from eventsim.cli.common import AsJson, Data, Device, Model, Scheduler, SourceDt, check_output, show
+from eventsim.limits import MAX_SPIKES
+
+
+def run(
+    model: Model,
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The log to write, in any writable format.")],
+    backend: Annotated[str, typer.Option(help="event, which is exact, or clocked.")] = "event",
+    dt: Annotated[
+        float | None, typer.Option(help="The clocked step in ms. Default: the model's training step.")
+    ] = None,
+    device: Device = None,
+    dtype: Annotated[str, typer.Option(help="float32 or float64, for the clocked backend.")] = "float32",
+    duration: Annotated[float | None, typer.Option(help="Cut or extend every sample to this many ms.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="POPULATION", help="Log only these. Default: all.")] = None,
+    record: Annotated[
+        list[str] | None, typer.Option(metavar="POPULATION", help="Record the voltages of these.")
+    ] = None,
+    record_every: Annotated[float, typer.Option(help="Milliseconds between recorded voltages.")] = 1.0,
+    max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
+    threads: Annotated[int | None, typer.Option(help="For the event backend. Default: one per core.")] = None,
+    source_dt: SourceDt = None,
+    scheduler: Scheduler = None,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate a model on every sample and write the log. A killed run goes on where it stopped."""
+    import numpy as np
+
+    from eventsim.jobs import simulate_to_file
+    from eventsim.log import as_spikes
+    from eventsim.models import load_network
+    from eventsim.shards import connected
+    from eventsim.timing import positive_time, steps_in
+
+    check_output(output, [model, data])
+    network, spikes = load_network(model, source_dt), as_spikes(es.open(data))
+    times = None
+    if record:
+        every = positive_time("--record-every", record_every)
+        times = every * np.arange(steps_in(duration or spikes.durations.max(initial=0), every))
+    began = time.perf_counter()
+    with connected(scheduler) as client:
+        outcome = simulate_to_file(
+            output, network, spikes, backend, client=client, provenance={"model": str(model), "data": str(data)},
+            dt=dt, device=device, dtype=dtype, duration=duration, keep=keep, record=record, record_times=times,
+            max_spikes=max_spikes, threads=threads,
+        )  # fmt: skip
+    show(outcome | {"seconds": time.perf_counter() - began, "log": str(output)}, as_json)

@@ -1,0 +1,41 @@
+"""The whole job on synthetic data, as ``eventsim demo`` runs it. It uses only public names."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import eventsim as es
+from eventsim.io.atomic import atomic
+
+
+def run_demo(folder: Path, say: Callable[[str], None]) -> None:
+    from matplotlib.figure import Figure
+
+    say("Making synthetic event-camera recordings of four drifting shapes: 400 to train on and 100 to test.")
+    train, test = es.generate.moving_shapes(400, seed=0), es.generate.moving_shapes(100, seed=1)
+    es.write(folder / "train.h5", train, provenance={"source": "synthetic"})
+    es.write(folder / "test.h5", test, provenance={"source": "synthetic"})
+
+    say("Training a tempotron and an ELL network. The first run also compiles the kernels.")
+    tempotron = es.Tempotron(max_epochs=30, random_state=0).fit(train)
+    ell = es.ELL(hidden=[128], learning_rate=2e-3, batch_size=50, max_epochs=6, random_state=0).fit(train)
+    es.save(folder / "tempotron.h5", tempotron)
+    es.save(folder / "ell.h5", ell)
+
+    log = es.simulate(ell, test, "clocked")
+    say(f"\nTest accuracy of the tempotron, event backend: {es.simulate(tempotron, test).accuracy:.0%}")
+    say(f"Test accuracy of ELL, clocked backend at {ell.dt:g} ms: {log.accuracy:.0%}")
+    es.write(folder / "log.h5", log)
+    es.write(folder / "log.csv", log)
+
+    say("\nThe tempotron on the clocked backend, against its exact spikes:\n")
+    report = es.compare(tempotron, test, dt=[10.0, 2.0, 0.5])
+    say(str(report))
+    report.save(folder / "report.html")
+
+    figure = Figure((12, 7), layout="constrained")
+    axes = figure.subplot_mosaic([["input", "hidden"], ["voltage", "voltage"]])
+    es.plot.raster(test[0], ax=axes["input"]).set_title(f"Synthetic camera events: a {test.labels[0]}")
+    es.plot.raster(log["hidden1"][0], ax=axes["hidden"]).set_title("ELL's hidden spikes")
+    es.plot.tempotron(tempotron, test[0], ax=axes["voltage"])
+    with atomic(folder / "demo.png") as partial:
+        figure.savefig(partial, format="png", dpi=110)

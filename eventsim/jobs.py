@@ -1,0 +1,45 @@
+"""Simulating from a file to a file, in constant memory and so that a killed job can go on."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from eventsim import io
+from eventsim.io.atomic import PathLike
+from eventsim.io.formats import NATIVE, for_output
+from eventsim.io.native import write_batches
+from eventsim.log import Log, as_spikes
+from eventsim.network import Network
+from eventsim.shards import shard_folder
+from eventsim.simulation import Simulation
+from eventsim.spikes import Spikes
+
+
+def simulate_to_file(
+    path: PathLike,
+    network: Network | Any,
+    spikes: Spikes | Log,
+    backend: str = "event",
+    *,
+    client: Any = None,
+    provenance: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """As :func:`eventsim.simulate`, but the log streams to ``path``. Returns its totals and accuracy.
+
+    Finished shards are kept in a hidden folder beside ``path`` until the log is whole. The same call takes them up.
+    """
+    path, simulation = Path(path), Simulation(network, backend, **options)
+    is_native = for_output(path).name == NATIVE
+    simulation.warn_of_rounding()
+    with shard_folder(path) as folder:
+        whole = path if is_native else folder / "whole.shard"
+        batches = simulation.shards(as_spikes(spikes), client, folder)
+        whole.parent.mkdir(exist_ok=True)
+        write_batches(whole, batches, provenance)
+        log = io.open(whole)
+        assert isinstance(log, Log)
+        if not is_native:
+            io.write(path, log, provenance=log.settings)
+    facts = {"backend": backend, "dt": simulation.settings.get("dt"), "samples": log.n_samples}
+    return facts | {"spikes": {name: spikes.n_events for name, spikes in log.items()}, "accuracy": log.accuracy}
