@@ -23,6 +23,7 @@ _HOMES = {
     "learning.multispike": ["MultiSpikeTempotron"],
     "learning.ell": ["ELL"],
     "learning.block": ["Block"],
+    "comparison": ["Report", "Tolerance", "compare", "compare_logs"],
     "models": ["load", "save"],
     "progress": ["show_progress"],
     "io": ["open", "read", "write"],
@@ -35,7 +36,7 @@ _HOMES = {
     "shaping.units": ["crop", "downsample", "merge_polarities", "select_units"],
     "shaping.sets": ["drop_empty", "join", "split"],
 }
-_MODULES = ["encode", "generate", ]
+_MODULES = ["encode", "generate", "plot", ]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = sorted({*_HOME_OF, *_MODULES} - {"open"})  # a star import must not hide the built-in

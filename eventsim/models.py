@@ -8,7 +8,7 @@ from typing import Any
 from eventsim.errors import FormatError
 from eventsim.io.atomic import PathLike
 from eventsim.io.container import blaming
-from eventsim.io.models import read_classifier_state, read_network, write_model
+from eventsim.io.models import is_model, read_classifier_state, read_network, write_model
 from eventsim.network import Network
 from eventsim.simulation import as_network
 
@@ -41,6 +41,11 @@ def load(path: PathLike, source_dt: float | None = None) -> Any:
 def load_network(path: PathLike, source_dt: float | None = None) -> Network:
     """As :func:`load`, but always the plain network, which needs neither scikit-learn nor torch."""
     return read_network(path)
+
+
+def holds_model(path: PathLike) -> bool:
+    """Whether ``path`` is a model file or a NIR graph, and so not spikes."""
+    return _is_nir(path) or is_model(path)
 
 
 def _is_nir(path: PathLike) -> bool:

@@ -11,10 +11,12 @@ from typing import Annotated
 import typer
 
 from eventsim.cli.common import note
+from eventsim.cli.compare import compare
 from eventsim.cli.convert import convert
 from eventsim.cli.demo import demo
 from eventsim.cli.fetch import fetch
 from eventsim.cli.info import info
+from eventsim.cli.plot import plot
 from eventsim.cli.run import run
 from eventsim.cli.train import train
 from eventsim.errors import EventsimError
@@ -27,6 +29,8 @@ app.command()(convert)
 app.command()(info)
 app.add_typer(train, name="train")
 app.command()(run)
+app.command()(compare)
+app.command()(plot)
 app.command()(fetch)
 
 

@@ -1,0 +1,29 @@
+"""``eventsim plot``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eventsim.cli.common import SourceDt, check_output
+
+_KINDS = "raster (the default), frames, voltages or confusion; of a model, weights (the default) or learning."
+
+
+def plot(
+    file: Annotated[Path, typer.Argument(help="A recording, a log or a model.", show_default=False)],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture: .png .pdf .svg .jpg .webp")],
+    kind: Annotated[str | None, typer.Option(help=_KINDS)] = None,
+    population: Annotated[str | None, typer.Option(help="Default: a log's last, or a model's first.")] = None,
+    sample: Annotated[int | None, typer.Option(help="Counted from 0. Default: the first, or for a raster all.")] = None,
+    window: Annotated[tuple[float, float] | None, typer.Option(metavar="START STOP", help="The ms to show.")] = None,
+    neurons: Annotated[list[int] | None, typer.Option("--neuron", help="Whose voltage or weights to show.")] = None,
+    count: Annotated[int | None, typer.Option(help="How many frames. Default: 10.")] = None,
+    source_dt: SourceDt = None,
+) -> None:
+    """Draw a recording, a log or a model."""
+    from eventsim.plot.files import draw_file
+
+    check_output(output, [file])
+    choices = {"population": population, "sample": sample, "window": window, "neurons": neurons or None, "count": count}
+    print(f"wrote {output}: {draw_file(file, output, kind, source_dt, **choices)}")

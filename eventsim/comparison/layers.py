@@ -1,0 +1,62 @@
+"""Where a network's errors come from: its cycles, and each layer cut loose from those before it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from eventsim.network import BIAS, INPUT, Connection, Network
+from eventsim.spikes import Spikes, offsets_of
+
+
+def chaotic_populations(network: Network) -> list[str]:
+    """The populations on a cycle or fed by one, where one moved spike can change all later ones."""
+    found: list[str] = []
+    for group in network.groups:
+        if network.is_recurrent(group) or any(c.source in found and c.target in group for c in network.connections):
+            found += group
+    return found
+
+
+class Isolated:
+    """A group of populations as a network of its own, whose input is all that reaches the group from outside."""
+
+    def __init__(self, network: Network, group: Sequence[str]) -> None:
+        incoming = [c for c in network.connections if c.target in group]
+        self.sources = list(dict.fromkeys(c.source for c in incoming if c.source not in (*group, BIAS))) or [INPUT]
+        self._starts = offsets_of([network.size_of(source) for source in self.sources])
+        self.network = Network(
+            self._starts[-1],
+            {name: network.populations[name] for name in group},
+            [self._rewired(c) if c.source in self.sources else c for c in incoming],
+            grid=network.grid,
+        )
+
+    def input(self, activity: Mapping[str, Spikes]) -> Spikes:
+        """The spikes of the sources, with their units numbered one after the other."""
+        parts = [activity[source] for source in self.sources]
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(np.concatenate([part.sample_indices for part in parts]), kind="stable")
+        amplitudes = [np.ones(part.n_events) if part.amplitudes is None else part.amplitudes for part in parts]
+        return Spikes(
+            np.concatenate([part.times for part in parts])[order],
+            np.concatenate([part.units + start for part, start in zip(parts, self._starts, strict=False)])[order],
+            sum(part.offsets for part in parts),
+            n_units=self._starts[-1],
+            durations=parts[0].durations,
+            amplitudes=np.concatenate(amplitudes)[order],
+        )
+
+    def _rewired(self, connection: Connection) -> Connection:
+        place = self.sources.index(connection.source)
+        margins = (self._starts[place], self._starts[-1] - self._starts[place + 1])
+        weights: Any = connection.weights
+        if connection.is_sparse:
+            stored = (weights.data, weights.indices, np.pad(weights.indptr, margins, mode="edge"))
+            return replace(
+                connection, source=INPUT, weights=type(weights)(stored, (self._starts[-1], weights.shape[1]))
+            )
+        delay = np.pad(connection.delay, (margins, (0, 0))) if np.ndim(connection.delay) else connection.delay
+        return replace(connection, source=INPUT, weights=np.pad(weights, (margins, (0, 0))), delay=delay)

@@ -1,0 +1,141 @@
+"""Running one network on both backends, over a sweep of steps, and tallying where they part."""
+
+import json
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from eventsim.comparison.layers import Isolated
+from eventsim.comparison.tally import Tally, combined, tally_logs, tally_spikes
+from eventsim.io.atomic import atomic
+from eventsim.io.container import blaming
+from eventsim.log import Log
+from eventsim.network import Network
+from eventsim.shards import Store, map_shards
+from eventsim.simulation import Simulation
+from eventsim.spikes import Spikes
+from eventsim.timing import steps_in
+
+USUAL_WINDOW = 5.0
+"""Milliseconds within which two spikes can be the same one, unless the step is longer."""
+
+_BATCH_SPIKES = 2**21  # of input, and again of the network's own, held at once
+_BATCH_SAMPLES = 64
+
+_compiled: WeakKeyDictionary[Network, str] = WeakKeyDictionary()
+
+
+def default_steps(network: Network, spikes: Spikes) -> list[float]:
+    """Six steps of the series 5, 2, 1, 0.5, ..., from the largest that could serve, and the network's own grid."""
+    fastest_leak = min(np.min(population.cell.tau_m) for population in network.populations.values())
+    largest = min(5.0, fastest_leak, float(np.median(spikes.durations)) / 10)
+    decade = math.floor(math.log10(largest))
+    series = [float(f"{digit}e{exponent}") for exponent in range(decade, decade - 3, -1) for digit in (5, 2, 1)]
+    steps = [step for step in series if step <= largest][:6]
+    if network.grid:
+        steps = [network.grid, *(step for step in steps if not math.isclose(step, network.grid))]
+    return sorted(steps, reverse=True)
+
+
+def window_at(dt: float | None, window: float | None) -> float:
+    """The window that was asked for, or else one that no rounding of a time to its step can leave."""
+    return window or max(USUAL_WINDOW, dt or 0)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """All that decides a comparison, apart from the data."""
+
+    network: Network
+    steps: tuple[float, ...]
+    window: float | None
+    timescale: float
+    isolate: bool
+    device: str | None
+    dtype: str
+    max_spikes: int
+
+    def tally(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Tally:
+        """Compare on every sample: on a Dask ``client`` if given, resuming from the shards in ``folder``."""
+        store = None if folder is None else Store(folder, self, _save, _load)
+        return reduce(combined, map_shards(self._tally_shard, spikes, "Comparing", client, store, _BATCH_SAMPLES))
+
+    def simulation(self, dt: float | None, network: Network | None = None, **recording: Any) -> Simulation:
+        """The clocked backend at this step, or without one the exact backend."""
+        backend: dict[str, Any] = {"backend": "clocked", "dt": dt, "device": self.device, "dtype": self.dtype}
+        return Simulation(network or self.network, max_spikes=self.max_spikes, **(backend if dt else {}), **recording)
+
+    def _tally_shard(self, shard: Spikes) -> Tally:
+        self._compile(shard[0])
+        batches = shard.batches(_BATCH_SPIKES, self._batch_size(shard))
+        return reduce(combined, map(self._tally_batch, batches))
+
+    def _compile(self, sample: Spikes) -> None:
+        """Run a moment of a sample once in each process, so that wall times hold no compilation."""
+        if _compiled.get(self.network) != (kernels := f"{self.device} {self.dtype} {self.steps}"):
+            for dt in (None, *self.steps):
+                self.simulation(dt).run(sample.with_duration(min(3 * min(self.steps), sample.durations[0])))
+            _compiled[self.network] = kernels
+
+    def _batch_size(self, shard: Spikes) -> int:
+        """A network may fire far more spikes than it is given, so ask it."""
+        if len(shard) <= 2:
+            return 1
+        busiest = self.simulation(None).run(shard[shard.counts.argmax()])
+        fired = sum(spikes.n_events for spikes in busiest.values())
+        return min(max(_BATCH_SPIKES // (fired + 1), 1), _BATCH_SAMPLES)
+
+    def _tally_batch(self, batch: Spikes) -> Tally:
+        exact, cost = self._costed(None, batch)
+        tally: Tally = {"n_samples": len(batch), "exact": cost, "steps": []}
+        layers = [Isolated(self.network, group) for group in self.network.groups] if self.isolate else []
+        inputs = [layer.input({**self.network.sources(batch), **exact}) for layer in layers]
+        for dt in self.steps:
+            clocked, cost = self._costed(dt, batch)
+            scales = (window_at(dt, self.window), self.timescale)
+            alone: Tally = {}
+            for layer, spikes in zip(layers, inputs, strict=True):
+                log = self.simulation(dt, layer.network).run(spikes)
+                alone |= {name: tally_spikes(exact[name], log[name], *scales) for name in log}
+            tally["steps"].append(tally_logs(exact, clocked, *scales) | {"cost": cost, "isolated": alone})
+        if grid := self.network.grid:
+            snapped = batch.snapped(grid)
+            exact, clocked = (self._ordered(self.simulation(dt).run(snapped)) for dt in (None, grid))
+            tally["on_grid"] = tally_logs(exact, clocked, window_at(grid, self.window), self.timescale)
+        return tally
+
+    def _costed(self, dt: float | None, batch: Spikes) -> tuple[Log, Tally]:
+        simulation, began = self.simulation(dt), time.perf_counter()
+        log = simulation.run(batch)
+        seconds = time.perf_counter() - began
+        operations = _synaptic_operations(self.network, {**self.network.sources(batch), **log})
+        if dt is None:
+            updates = operations + sum(spikes.n_events for spikes in log.values())
+        else:
+            updates = int(steps_in(batch.durations, dt).sum()) * sum(spikes.n_units for spikes in log.values())
+        return self._ordered(log), {"synaptic_operations": operations, "neuron_updates": updates, "seconds": seconds}
+
+    def _ordered(self, log: Log) -> Log:
+        """Causes before their effects, so that the first divergence within an instant is the one that began it."""
+        return replace(log, populations={name: log[name] for name in self.network.order})
+
+
+def _synaptic_operations(network: Network, activity: Mapping[str, Spikes]) -> int:
+    return sum(int(c.fan_out[activity[c.source].units].sum()) for c in network.connections)
+
+
+def _save(path: Path, tally: Tally) -> None:
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(tally), encoding="utf-8")
+
+
+def _load(path: Path) -> Tally:
+    with blaming(path):
+        return dict(json.loads(path.read_text(encoding="utf-8")))

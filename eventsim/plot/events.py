@@ -1,0 +1,127 @@
+"""Pictures of events: rasters and camera frames. Both read a block at a time, so data of any size can be drawn."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from eventsim.errors import EventsimError
+from eventsim.log import Log
+from eventsim.plot.style import BLUE, checked_index, draw_tiles, literal, prepared, spikes_of
+from eventsim.spikes import Spikes
+from eventsim.streaming.lazy import blocks
+
+_MOST_MARKS = 20_000  # past this, marks hide each other and are slow, so events are counted in pixels
+_PIXELS = (400, 900)
+
+Window = tuple[float, float]
+
+
+def raster(
+    data: Spikes | Log,
+    ax: Axes | None = None,
+    *,
+    population: str | None = None,
+    window: Window | None = None,
+    color: str = BLUE,
+) -> Axes:
+    """A mark for each event, or their density where they are too many. Samples lie end to end.
+
+    Args:
+        population: of a log; by default the last.
+        window: the ms to show, counted from the start of the first sample.
+    """
+    spikes = spikes_of(data, population)
+    starts = np.append(0, np.cumsum(spikes.durations))
+    start, stop = _checked_window(window, starts[-1])
+    shown = np.flatnonzero((starts[:-1] < stop) & (starts[1:] > start))
+    rows, columns = min(spikes.n_units, _PIXELS[0]), _PIXELS[1]
+    counts, total = np.zeros(rows * columns, np.int64), 0
+    marks = [(np.zeros(0), np.zeros(0, np.uint32))]
+    for times, units in _laid_out(spikes[shown], starts[shown], (start, stop)):
+        counts += np.bincount(
+            units.astype(np.int64) * rows // spikes.n_units * columns + _bins(times, (start, stop), columns),
+            minlength=len(counts),
+        )
+        total += len(times)
+        marks += [(times, units)] if total <= _MOST_MARKS else []
+
+    ax = prepared(ax)
+    if total <= _MOST_MARKS:
+        size = float(np.clip(180 / spikes.n_units, 1.5, 12))
+        ax.plot(*map(np.concatenate, zip(*marks, strict=True)), "|", color=color, ms=size, markeredgewidth=1)
+    else:
+        # Rows hold unequal numbers of units, which must not show as stripes.
+        units_in_row = np.diff(-(-np.arange(rows + 1) * spikes.n_units // rows))
+        rates = 1000 * counts.reshape(rows, columns) / units_in_row[:, None] / ((stop - start) / columns)
+        image = ax.imshow(
+            rates, cmap=LinearSegmentedColormap.from_list("density", [to_rgba(color, 0), to_rgba(color)]),
+            norm=PowerNorm(0.7, 0, np.quantile(rates[rates > 0], 0.99)), origin="lower", aspect="auto",
+            extent=(start, stop, -0.5, spikes.n_units - 0.5),
+        )  # fmt: skip
+        ax.figure.colorbar(image, ax=ax, label="rate (Hz)", pad=0.02)
+    if 1 < len(shown) <= 50:
+        ax.vlines(starts[shown[1:]], -0.5, spikes.n_units - 0.5, color="0.8", linewidth=0.6, zorder=0)
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(
+        xlim=(start, stop),
+        ylim=(-0.5, spikes.n_units - 0.5),
+        xlabel="time (ms)" if len(spikes) == 1 else f"time (ms), {len(spikes):,} samples end to end",
+        ylabel=literal(f"neuron of {population or list(data)[-1]}") if isinstance(data, Log) else "unit",
+    )
+    return ax
+
+
+def frames(
+    data: Spikes | Log,
+    ax: Axes | None = None,
+    *,
+    population: str | None = None,
+    sample: int = 0,
+    count: int = 10,
+    window: Window | None = None,
+) -> Axes:
+    """One sample of a camera as ``count`` frames of on minus off events. A feature map's channels are added up."""
+    spikes = spikes_of(data, population)
+    if len(shape := spikes.unit_shape or ()) not in (2, 3):
+        raise EventsimError(
+            "frames need data from a camera or a feature map, but these units have no layout; draw a raster"
+        )
+    if not 1 <= count <= 100:
+        raise EventsimError(f"the number of frames must be from 1 to 100, not {count}")
+    spikes = spikes[checked_index("sample", sample, len(spikes))]
+    span, pixels, signed = _checked_window(window, spikes.durations[0]), math.prod(shape[-2:]), shape[:-2] == (2,)
+    tiles = np.zeros(count * pixels)
+    for times, units in _laid_out(spikes, np.zeros(1), span):
+        signs = np.where(units < pixels, -1.0, 1.0) if signed else None
+        tiles += np.bincount(_bins(times, span, count) * pixels + units % pixels, signs, len(tiles))
+    digits = max(0, 1 - math.floor(math.log10((span[1] - span[0]) / count)))
+    captions = [f"{a:.{digits}f}–{b:.{digits}f} ms" for a, b in pairwise(np.linspace(*span, count + 1))]
+    label = "on minus off events" if signed else "events"
+    return draw_tiles(prepared(ax), tiles.reshape(count, *shape[-2:]), captions, label, signed)
+
+
+def _checked_window(window: Window | None, duration: float) -> Window:
+    start, stop = (0.0, duration) if window is None else window
+    if not (-math.inf < start < stop < math.inf and start < duration and stop > 0):
+        raise EventsimError(f"the window from {start:g} to {stop:g} ms holds none of the data's 0 to {duration:g} ms")
+    return start, stop
+
+
+def _laid_out(
+    spikes: Spikes, starts: NDArray[np.float64], window: Window
+) -> Iterator[tuple[NDArray[np.float64], NDArray[np.uint32]]]:
+    """Blocks of the times and units within ``window``, where each sample begins at its entry of ``starts``."""
+    for block in blocks(spikes):
+        times = block.times + starts[block.samples]
+        inside = slice(*np.searchsorted(times, window))
+        yield times[inside], block.units[inside]
+
+
+def _bins(times: NDArray[np.float64], window: Window, count: int) -> NDArray[np.int64]:
+    return np.minimum(((times - window[0]) * (count / (window[1] - window[0]))).astype(np.int64), count - 1)

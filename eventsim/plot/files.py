@@ -1,0 +1,48 @@
+"""The picture of a file, for ``eventsim plot``."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from eventsim import io, models
+from eventsim.errors import EventsimError
+from eventsim.io.models import is_model, read_classifier_state
+from eventsim.plot import events, learning, traces
+from eventsim.plot.style import checked_index, new_figure, picture_format, save, spikes_of
+
+
+def draw_file(path: Path, output: Path, kind: str | None, source_dt: float | None = None, **options: Any) -> str:
+    """Draw a recording, log or model to ``output``, and return the kind of picture. Options of None are left out."""
+    picture_format(output)
+    is_network = models.holds_model(path)
+    kinds = _OF_MODELS if is_network else _OF_SPIKES
+    kind = kind or next(iter(kinds))
+    if kind not in kinds:
+        holds = "a model" if is_network else "spikes"
+        raise EventsimError(f"{path} holds {holds}, so --kind can be {', '.join(kinds)}, but not {kind!r}")
+    options = {name: value for name, value in options.items() if value is not None}
+    if unused := set(options) - set(inspect.signature(kinds[kind]).parameters):
+        raise EventsimError(f"--{min(unused)} does not apply to --kind {kind}")
+    if kind == "learning":
+        state = read_classifier_state(path) if is_model(path) else None
+        subject = state and state.fitted.get("history_")
+    else:
+        subject = models.load_network(path, source_dt) if is_network else io.open(path)
+    figure, (ax,) = new_figure(size=(6, 5.5) if kind == "confusion" else (9, 4.5))
+    kinds[kind](subject, ax, **options)
+    save(output, figure)
+    return kind
+
+
+def _raster(data: Any, ax: Any, population: str | None = None, sample: int | None = None, window: Any = None) -> None:
+    if sample is not None:
+        checked_index("sample", sample, len(spikes_of(data, population)))
+        data = data.select(sample) if hasattr(data, "select") else data[sample]
+    events.raster(data, ax, population=population, window=window)
+
+
+_OF_SPIKES: dict[str, Callable[..., Any]] = {
+    "raster": _raster, "frames": events.frames, "voltages": traces.voltages, "confusion": learning.confusion,
+}  # fmt: skip
+_OF_MODELS: dict[str, Callable[..., Any]] = {"weights": learning.weights, "learning": learning.learning_curve}
