@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from eventsim.errors import FormatError
+from eventsim.errors import EventsimError, FormatError
 from eventsim.io.atomic import PathLike
 from eventsim.io.container import blaming
 from eventsim.io.models import is_model, read_classifier_state, read_network, write_model
@@ -19,7 +19,11 @@ _CLASSIFIERS = {"Tempotron": "tempotron", "MultiSpikeTempotron": "multispike", "
 def save(path: PathLike, model: Network | Any, provenance: Mapping[str, Any] | None = None) -> None:
     """Write a network or a fitted classifier. With the suffix ``.nir``, write its network as a NIR graph."""
     network = as_network(model)
-    write_model(path, network, None if model is network else model.state(), provenance)
+    if _is_nir(path):
+        from eventsim.io.nir import write_nir
+
+        return write_nir(path, network)
+    write_model(path, network, None if isinstance(model, Network) else model.state(), provenance)
 
 
 def load(path: PathLike, source_dt: float | None = None) -> Any:
@@ -40,6 +44,12 @@ def load(path: PathLike, source_dt: float | None = None) -> Any:
 
 def load_network(path: PathLike, source_dt: float | None = None) -> Network:
     """As :func:`load`, but always the plain network, which needs neither scikit-learn nor torch."""
+    if _is_nir(path):
+        from eventsim.io.nir import read_nir
+
+        return read_nir(path, source_dt)
+    if source_dt is not None:
+        raise EventsimError(f"source_dt (--source-dt) is for a NIR graph, whose name ends in .nir, and not for {path}")
     return read_network(path)
 
 

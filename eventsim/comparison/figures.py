@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator, StrMethodFormatter
 
 from eventsim.comparison.closeup import Closeup
 from eventsim.comparison.report import Report
 from eventsim.comparison.verdict import Row
 from eventsim.plot.style import BLUE, GREEN, GREY, ORANGE, color_of, legend, literal, new_figure
+from eventsim.plot.traces import draw_trace
 from eventsim.spikes import Spikes
 
 _NEURONS_SHOWN = 40
@@ -45,8 +46,7 @@ def error_against_step(report: Report) -> Figure:
         if report.recommended_dt:
             ax.axvline(report.recommended_dt, color=GREEN, alpha=0.18, linewidth=10, zorder=0)
     if any(row["mean_shift_ms"] for row in rows):
-        shifts.set_yscale("log")
-        shifts.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        _logarithmic(shifts)
     for ax in (spikes, decisions):
         top = max(ax.get_ylim()[1], 1)
         ax.set_ylim(-0.03 * top, top)
@@ -57,7 +57,9 @@ def cost_against_error(report: Report) -> Figure:
     """What each step pays, in neuron updates and in wall time, for the error of its worst population."""
     figure, axes = new_figure(2)
     rows = sorted(report.rows, key=lambda row: row["dt"])
-    errors = [100 * _worst(report, row) for row in rows]
+    errors, measure = [100 * _worst(report, row) for row in rows], "error of the worst population (%)"
+    if not any(errors):
+        errors, measure = [row["mean_shift_ms"] for row in rows], "mean shift (ms)"
     for ax, (cost, title) in zip(
         axes, {"neuron_updates": "neuron updates", "seconds": "wall time (s)"}.items(), strict=True
     ):
@@ -65,7 +67,8 @@ def cost_against_error(report: Report) -> Figure:
         for error, row in zip(errors, rows, strict=True):
             ax.annotate(f"{row['dt']:g} ms", (error, row[cost]), (5, 4), textcoords="offset points", fontsize=8)
         (exact,) = ax.plot(0, (report.exact or {})[cost] or np.nan, "D", color=BLUE)
-        ax.set(xlabel="error of the worst population (%)", ylabel=title, yscale="log")
+        ax.set(xlabel=measure, ylabel=title)
+        _logarithmic(ax)
         ax.margins(0.12)
     legend(axes[0], {"exact": exact, "clocked": clocked})
     return figure
@@ -81,6 +84,15 @@ def divergence(report: Report, row: Row) -> Figure:
     if closeup.threshold is not None:
         _overlaid_voltages(axes[1], closeup, where)
     return figure
+
+
+def _logarithmic(ax: Axes) -> None:
+    """A logarithmic y axis with plain numbers."""
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    ax.yaxis.set_minor_locator(NullLocator())
+    ax.yaxis.set_major_formatter(EngFormatter(sep=" ") if high > 1000 else StrMethodFormatter("{x:g}"))
 
 
 def _worst(report: Report, row: Row) -> float:
@@ -121,15 +133,8 @@ def _overlaid_rasters(ax: Axes, closeup: Closeup, where: dict[str, Any], names: 
 
 
 def _overlaid_voltages(ax: Axes, closeup: Closeup, where: dict[str, Any]) -> None:
-    styles: list[dict[str, Any]] = [{"color": BLUE}, {"color": ORANGE, "drawstyle": "steps-post"}]
-    for log, style, marker in zip(closeup.logs, styles, "vo", strict=True):
-        trace, spikes = log.voltages[where["population"]], log[where["population"]]
-        ax.plot(trace.times, trace.values[0, :, 0], linewidth=1.3, **style)
-        fired = spikes.times[
-            (spikes.units == where["neuron"]) & (spikes.times >= trace.times[0]) & (spikes.times <= trace.times[-1])
-        ]
-        height = np.full(len(fired), 1.06 if marker == "v" else 1.02)
-        ax.plot(fired, height, marker, color=style["color"], ms=5, transform=ax.get_xaxis_transform(), clip_on=False)
+    draw_trace(ax, closeup.logs[0], where["population"], where["neuron"], BLUE, width=2.4)
+    draw_trace(ax, closeup.logs[1], where["population"], where["neuron"], ORANGE, spikes_at=0.95)
     ax.axhline(closeup.threshold or 0, color=GREY, linestyle="--", linewidth=1)
     ax.axvline(where["time_ms"], color="k", linewidth=0.6, zorder=0)
     ax.set(xlabel="time (ms)", ylabel=f"voltage of neuron {where['neuron']}")

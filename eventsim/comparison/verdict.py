@@ -98,9 +98,9 @@ def sweep_verdict(rows: Sequence[Row], tolerance: Tolerance) -> list[str]:
     if chosen is not None:
         lines = [f"Use a step of {chosen:g} ms.", f"It and each finer step meet the tolerance ({tolerance}).", reason]
     elif lucky:
-        lines = [f"No step can be trusted to meet the tolerance ({tolerance}).", reason]
+        lines = ["No step can be trusted to meet the tolerance.", f"The limits are {tolerance}.", reason]
     else:
-        lines = [f"No step that was tried meets the tolerance ({tolerance}).", reason]
+        lines = ["No step that was tried meets the tolerance.", f"The limits are {tolerance}.", reason]
     if lucky:
         lines.append(f"It is met at {', '.join(lucky)} ms, but since a finer step fails that may be chance.")
     for limit in tolerance.limits:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from eventsim.errors import EventsimError
 from eventsim.log import Log
@@ -35,28 +36,37 @@ def voltages(
     if name not in recorded:
         whose = f" of {name!r}" if name else ""
         raise EventsimError(f"the data holds no voltages{whose}; simulate with record and record_times")
-    trace = recorded[name]
-    values, available = trace.values[checked_index("sample", sample, len(trace.values))], trace.neurons.tolist()
+    available = recorded[name].neurons.tolist()
+    checked_index("sample", sample, log.n_samples)
     if unknown := set(() if neurons is None else neurons) - set(available):
         raise EventsimError(f"the voltage of neuron {min(unknown)} of {name!r} was not recorded")
-    ax, lines = prepared(ax), {}
-    spikes = log[name][sample].load() if name in log else None
-    for k, neuron in enumerate(available[:_MOST_TRACES] if neurons is None else neurons):
-        (lines[f"neuron {neuron}"],) = ax.plot(
-            trace.times, values[:, available.index(neuron)], color=color_of(k), linewidth=1.2,
-            drawstyle="steps-post" if log.settings.get("backend") == "clocked" else "default",
-        )  # fmt: skip
-        if spikes is not None:
-            fired = spikes.times[
-                (spikes.units == neuron) & (spikes.times >= trace.times[0]) & (spikes.times <= trace.times[-1])
-            ]
-            ax.plot(fired, np.full(len(fired), 0.98), "v", color=color_of(k), ms=4, transform=ax.get_xaxis_transform())
+    ax = prepared(ax)
+    lines = {
+        f"neuron {neuron}": draw_trace(ax, log.select(sample), name, neuron, color_of(k))
+        for k, neuron in enumerate(available[:_MOST_TRACES] if neurons is None else neurons)
+    }
     if threshold is not None:
         lines["threshold"] = ax.axhline(threshold, color=GREY, linestyle="--", linewidth=1)
-    ax.margins(x=0, y=0.1)
     ax.set(xlabel="time (ms)", ylabel=literal(f"voltage in {name}"))
     legend(ax, lines, above=True)
     return ax
+
+
+def draw_trace(
+    ax: Axes, log: Log, population: str, neuron: int, color: str, width: float = 1.2, spikes_at: float = 0.98
+) -> Line2D:
+    """One recorded voltage of a log of one sample, and the neuron's spikes at a fraction of the axes' height."""
+    trace, clocked = log.voltages[population], log.settings.get("backend") == "clocked"
+    if population in log:
+        spikes = log[population].load()
+        times = spikes.times[spikes.units == neuron]
+        times = times[(times >= trace.times[0]) & (times <= trace.times[-1])]
+        ax.plot(times, np.full(len(times), spikes_at), "v", color=color, ms=5, transform=ax.get_xaxis_transform())
+    ax.margins(x=0, y=0.12)
+    values = trace.values[0, :, trace.neurons.tolist().index(neuron)]
+    return ax.plot(trace.times, values, color=color, linewidth=width, drawstyle="steps-post" if clocked else "default")[
+        0
+    ]
 
 
 def tempotron(classifier: Any, sample: Spikes, ax: Axes | None = None, *, neuron: int | None = None) -> Axes:
@@ -82,6 +92,6 @@ def tempotron(classifier: Any, sample: Spikes, ax: Axes | None = None, *, neuron
         f"peak at {peak_times[chosen]:.1f} ms": ax.plot(peak_times[chosen], peaks[chosen], "ko", ms=5, zorder=4)[0],
     }
     ax.axhline(0, color="k", linewidth=0.5, zorder=0)
-    ax.set(xlabel="time (ms)", ylabel="voltage", xlim=(0, times[-1]))
+    ax.set(xlabel="time (ms)", ylabel="voltage", xlim=(0, 1.01 * times[-1]))
     legend(ax, entries | ({"other neurons": others[0]} if others else {}), above=True)
     return ax

@@ -1,0 +1,79 @@
+"""A NIR file as plain data. Only arrays and text are read from it, and nothing in it is run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import h5py
+import numpy as np
+
+from eventsim.errors import EventsimError, FormatError
+from eventsim.io.atomic import PathLike
+from eventsim.io.container import open_hdf5, read_array
+
+Node: TypeAlias = dict[str, Any]
+"""A node's ``"type"`` and parameters, under NIR's names."""
+
+WIRE = "wire"
+"""The type given to the inputs and outputs of a subgraph once it is dissolved."""
+
+
+class Graph(NamedTuple):
+    nodes: dict[str, Node]
+    edges: list[tuple[str, str]]
+    metadata: dict[str, Any]
+
+    def of_type(self, kind: str) -> list[str]:
+        return [name for name, node in self.nodes.items() if node["type"] == kind]
+
+    def feeding(self, name: str) -> list[str]:
+        return [source for source, target in self.edges if target == name]
+
+
+def read_graph(path: PathLike) -> Graph:
+    with open_hdf5(path) as file:
+        if "node/nodes" not in file:
+            raise FormatError(f"{path} is an HDF5 file, but holds no NIR graph")
+        return _flattened(_contents(file["node"]))
+
+
+@contextmanager
+def naming(name: str, node: Node) -> Iterator[None]:
+    """Make whatever is wrong with a node an error that names it."""
+    try:
+        yield
+    except KeyError as error:
+        raise EventsimError(f"the {node['type']} node {name!r} lacks its {error}") from None
+    except (ValueError, TypeError, IndexError) as error:
+        raise EventsimError(f"the {node['type']} node {name!r} cannot be simulated: {error}") from None
+
+
+def _contents(group: h5py.Group) -> dict[str, Any]:
+    def value(name: str) -> Any:
+        array = np.asarray(read_array(group, name))
+        return array if array.ndim else array.item()
+
+    return {name: _contents(item) if isinstance(item, h5py.Group) else value(name) for name, item in group.items()}
+
+
+def _flattened(described: dict[str, Any]) -> Graph:
+    """The graph with each subgraph dissolved into nodes named ``subgraph.node``."""
+    graph = Graph({}, [], described.get("metadata", {}))
+    entries, exits = {}, {}
+    for name, node in described["nodes"].items():
+        if node["type"] != "NIRGraph":
+            graph.nodes[name], entries[name], exits[name] = node, name, name
+            continue
+        inner = _flattened(node)
+        graph.edges.extend((f"{name}.{source}", f"{name}.{target}") for source, target in inner.edges)
+        graph.nodes.update({f"{name}.{part}": each for part, each in inner.nodes.items()})
+        for ports, kind in ((entries, "Input"), (exits, "Output")):
+            names = [f"{name}.{port}" for port in inner.of_type(kind)]
+            graph.nodes.update({port: {"type": WIRE} for port in names})
+            ports.update({name: names[0]} if len(names) == 1 else {})
+    for edge in np.reshape(described["edges"], (-1, 2)).tolist():
+        source, target = exits.get(edge[0], edge[0]), entries.get(edge[1], edge[1])
+        if source not in graph.nodes or target not in graph.nodes:
+            raise EventsimError(f"the edge from {edge[0]!r} to {edge[1]!r} does not join two single nodes of the graph")
+        graph.edges.append((source, target))
+    return graph
