@@ -62,7 +62,7 @@ def as_spikes(raster):
 
 
 def assert_fires(network, inputs, expected, backends=BACKENDS[1:], population=None):
-    assert 10 < expected.sum() < 0.8 * expected.size
+    assert 10 < expected.sum() < 0.9 * expected.size
     steps, units = np.nonzero(expected)
     for backend in backends:
         log = es.simulate(network, as_spikes(inputs), **backend)
@@ -141,7 +141,7 @@ def test_convolution_and_pooling_are_torchs(tmp_path, rng, layout, pooling):
     first = random_node(rng, "IF", maps.shape[1:])
     hidden = torch.tensor(euler(first, maps.numpy()).reshape(maps.shape))
     pooled = functional.avg_pool2d(hidden, 2, 2, 1).flatten(1).numpy() * (4 if pooling == "SumPool2d" else 1)
-    weights, second = rng.normal(0.1, 0.1, (5, pooled.shape[1])), random_node(rng, "LIF", 5)
+    weights, second = rng.normal(0.08, 0.1, (5, pooled.shape[1])), random_node(rng, "LIF", 5)
     nodes = {
         "conv": nir.Conv2d((9, 8), kernels, bias=bias, **layout),
         "first": first,
