@@ -4,10 +4,16 @@ This file is the whole public surface. Names load on first use, so that importin
 event backend never pays for torch or scikit-learn.
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
 from eventsim.version import __version__ as __version__
+
+# By default OpenMP's idle threads spin for milliseconds, which makes two clocked runs that share cores some thirty
+# times slower than one. The runtime reads this once, when torch or numba loads it.
+if "OMP_WAIT_POLICY" not in os.environ:
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 _HOMES = {
     "errors": ["EventsimError", "FormatError", "RoundingWarning", "SpikeBudgetError"],
