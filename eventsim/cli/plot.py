@@ -17,7 +17,9 @@ def plot(
     population: Annotated[str | None, typer.Option(help="Default: a log's last, or a model's first.")] = None,
     sample: Annotated[int | None, typer.Option(help="Counted from 0. Default: the first, or for a raster all.")] = None,
     window: Annotated[tuple[float, float] | None, typer.Option(metavar="START STOP", help="The ms to show.")] = None,
-    neurons: Annotated[list[int] | None, typer.Option("--neuron", help="Whose voltage or weights to show.")] = None,
+    neurons: Annotated[
+        list[int] | None, typer.Option("--neurons", "--neuron", help="Whose voltage or weights to show.")
+    ] = None,
     count: Annotated[int | None, typer.Option(help="How many frames. Default: 10.")] = None,
     source_dt: SourceDt = None,
 ) -> None:

@@ -65,7 +65,8 @@ class Sweep:
     def tally(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Tally:
         """Compare on every sample: on a Dask ``client`` if given, resuming from the shards in ``folder``."""
         store = None if folder is None else Store(folder, self, _save, _load)
-        return reduce(combined, map_shards(self._tally_shard, spikes, "Comparing", client, store, _BATCH_SAMPLES))
+        least = _BATCH_SAMPLES if client is None else 1  # a clock likes wide batches, and a cluster many shards
+        return reduce(combined, map_shards(self._tally_shard, spikes, "Comparing", client, store, least))
 
     def simulation(self, dt: float | None, network: Network | None = None, **recording: Any) -> Simulation:
         """The clocked backend at this step, or without one the exact backend."""

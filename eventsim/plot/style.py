@@ -73,7 +73,7 @@ def checked_index(name: str, index: int, count: int) -> int:
 def draw_tiles(ax: Axes, tiles: NDArray[np.float64], captions: Sequence[str], label: str, signed: bool) -> Axes:
     """``[tile, y, x]`` as a sheet of small images on one colour scale."""
     count, height, width = tiles.shape
-    rows = max(1, round(math.sqrt(count * width / height / 2.5)))
+    rows = max(1, round(math.sqrt(count * width / height / 2.2)))
     columns = -(-count // rows)
     pitch = (height + math.ceil(0.22 * max(height, width)), width + math.ceil(0.06 * width))
     sizes = np.abs(tiles[tiles != 0])
