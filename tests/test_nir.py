@@ -212,6 +212,12 @@ def test_what_cannot_be_simulated_is_refused_by_name(tmp_path, nodes, message):
         es.load(written(tmp_path, nodes, shape=[2]), source_dt=STEP)
 
 
+def test_a_convolution_too_large_to_unroll_is_refused(tmp_path):
+    path = written(tmp_path, {"pool": nir.SumPool2d(ONE, ONE, ONE * 10**9), "n": nir.IF(ONE, ONE)}, shape=[1, 2, 2])
+    with pytest.raises(es.EventsimError, match=r"'pool'.*limit"):
+        es.load(path, source_dt=1)
+
+
 def test_bad_files_get_one_clear_error(tmp_path):
     path = written(tmp_path, {"n": nir.IF(ONE, ONE)}, shape=[2])
     for source_dt in (None, 0, np.nan):

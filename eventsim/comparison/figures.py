@@ -115,15 +115,8 @@ def _overlaid_rasters(ax: Axes, closeup: Closeup, where: dict[str, Any], names: 
 
     (ours,) = ax.plot(*points(logs[0]), "|", color=BLUE, ms=7, markeredgewidth=1.3)
     (theirs,) = ax.plot(*points(logs[1]), ".", color=ORANGE, ms=3.5)
-    (ring,) = ax.plot(
-        where["time_ms"],
-        np.searchsorted(shown, where["neuron"]),
-        "o",
-        color="k",
-        fillstyle="none",
-        ms=13,
-        clip_on=False,
-    )
+    centre = (where["time_ms"], np.searchsorted(shown, where["neuron"]))
+    (ring,) = ax.plot(*centre, "ko", fillstyle="none", ms=13)
     ticks = range(0, len(shown), -(-len(shown) // 8))
     ax.set_yticks(ticks, [str(shown[tick]) for tick in ticks])
     ax.set(

@@ -1,11 +1,13 @@
 """A NIR file as plain data. Only arrays and text are read from it, and nothing in it is run."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import h5py
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from eventsim.errors import EventsimError, FormatError
 from eventsim.io.atomic import PathLike
@@ -46,6 +48,12 @@ def naming(name: str, node: Node) -> Iterator[None]:
         raise EventsimError(f"the {node['type']} node {name!r} lacks its {error}") from None
     except (ValueError, TypeError, IndexError) as error:
         raise EventsimError(f"the {node['type']} node {name!r} cannot be simulated: {error}") from None
+
+
+def per_element(values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    """A parameter as one value for each element, whether it is stored flat, in ``shape``, or once for many."""
+    array = np.asarray(values, np.float64)
+    return (array if array.size == math.prod(shape) else np.broadcast_to(array, shape)).ravel()
 
 
 def _contents(group: h5py.Group) -> dict[str, Any]:

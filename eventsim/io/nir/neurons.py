@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim.errors import EventsimError
-from eventsim.io.nir.graph import Node
+from eventsim.io.nir.graph import Node, per_element
 from eventsim.network import Population
 from eventsim.neuron import LIF, PerNeuron, accumulated
 from eventsim.timing import nearest_steps
@@ -44,13 +44,11 @@ class Neurons(NamedTuple):
 
 
 def neurons_of(node: Node, shape: tuple[int, ...], clock: Clock) -> Neurons:
-    size = math.prod(shape)
-
     def parameter(name: str, default: float | None = None, holder: Node = node) -> NDArray[np.float64]:
-        values = np.asarray(holder[name] if default is None else holder.get(name, default), np.float64)
+        values = per_element(holder[name] if default is None else holder.get(name, default), shape)
         if not np.isfinite(values).all():
             raise EventsimError(f"its {name} holds NaN or infinity")
-        return values.ravel() if values.size == size else np.broadcast_to(values, shape).ravel()
+        return values
 
     def share(name: str) -> NDArray[np.float64]:
         """The fraction that decays in one step."""
@@ -81,7 +79,7 @@ def neurons_of(node: Node, shape: tuple[int, ...], clock: Clock) -> Neurons:
     cell = LIF(**{name: _shared(values) for name, values in fields.items()}, strict=not lowered.any())
     # Their response in the step of the input is our kernel one step after it.
     gain = gain / np.where(cell.tau_s > 0, cell.kernel(clock.ms), 1.0)
-    return Neurons(Population(size, cell, shape=shape if len(shape) > 1 else None), gain)
+    return Neurons(Population(math.prod(shape), cell, shape=shape if len(shape) > 1 else None), gain)
 
 
 def driven(node: Node, population: Population, increment: NDArray[np.float64], step: float) -> Population:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array
 
 from eventsim.errors import EventsimError
 from eventsim.feature_maps import Shape, convolution, sum_pooling
-from eventsim.io.nir.graph import WIRE, Node
+from eventsim.io.nir.graph import WIRE, Node, per_element
 from eventsim.io.nir.neurons import SINGLE_PRECISION, Clock
 from eventsim.network import BIAS, Connection
 
@@ -60,9 +60,9 @@ def stage_of(node: Node, shape: Shape, clock: Clock) -> Stage:
             raise EventsimError(f"its weights of shape {weights.shape} do not take an input of shape {shape}")
         return Stage(weights.shape[:1], weights.T, np.full(len(weights), node.get("bias", 0.0), np.float64))
     if kind == "Scale":
-        return Stage(shape, diags_array(_each(node["scale"], shape)).tocsr())
+        return Stage(shape, diags_array(per_element(node["scale"], shape)).tocsr())
     if kind == "Delay":
-        return Stage(shape, delays=_in_milliseconds(_each(node["delay"], shape), clock))
+        return Stage(shape, delays=_in_milliseconds(per_element(node["delay"], shape), clock))
     if kind == "Flatten":
         return Stage((size,))  # whichever dimensions it joins, the elements keep their order
     if kind == "Conv2d":
@@ -102,11 +102,6 @@ def _merged(parts: list[Connection]) -> list[Connection]:
     return [Connection(parts[0].source, parts[0].target, weights, delay)] if weights.nnz == len(values) else parts
 
 
-def _each(values: Any, shape: Shape) -> NDArray[np.float64]:
-    values = np.asarray(values, np.float64)
-    return (values if values.size == math.prod(shape) else np.broadcast_to(values, shape)).ravel()
-
-
 def _in_milliseconds(delays: NDArray[np.float64], clock: Clock) -> NDArray[np.float64]:
     if not (np.isfinite(delays) & (delays >= 0)).all():
         raise EventsimError("its delays must be finite and not negative")
@@ -114,10 +109,11 @@ def _in_milliseconds(delays: NDArray[np.float64], clock: Clock) -> NDArray[np.fl
     return np.where(np.isclose(steps, steps.round(), SINGLE_PRECISION / 4, 0), steps.round(), steps) * clock.ms
 
 
-def _feature_map(shape: Shape, synapses_per_pixel: int) -> Shape:
+def _feature_map(shape: Shape, padding: Any, synapses_per_pixel: int) -> Shape:
     if len(shape) < 3 or math.prod(shape[:-3]) > 1:
         raise EventsimError(f"it takes (channel, y, x), but its input has the shape {shape}")
-    if synapses_per_pixel * shape[-2] * shape[-1] > _MOST_UNROLLED:
+    margin = 0 if isinstance(padding, str) else 2 * int(_pair(padding).max())
+    if max(synapses_per_pixel, 1) * (shape[-2] + margin) * (shape[-1] + margin) > _MOST_UNROLLED:
         raise EventsimError(f"it would unroll to more than the limit of {_MOST_UNROLLED:,} synapses")
     return shape[-3:]
 
@@ -127,21 +123,21 @@ def _convolution(node: Node, shape: Shape) -> Stage:
     padding, groups, size = node["padding"], int(node["groups"]), None
     if kernels.ndim != 4 or min(*stride, *dilation, groups) < 1 or len(kernels) % groups:
         raise EventsimError(f"its stride, dilation or groups do not suit weights of shape {kernels.shape}")
-    shape = _feature_map(shape, kernels.size // int(stride.prod()))
+    shape = _feature_map(shape, padding, kernels.size // int(stride.prod()))
     if isinstance(padding, str):
         if padding != "valid" and (padding != "same" or stride.max() > 1):
             raise EventsimError(f"its padding {padding!r} is neither numbers, 'valid', nor 'same' with a stride of 1")
         size = shape[1:] if padding == "same" else None
         padding = dilation * (np.array(kernels.shape[2:]) - 1) // 2 * (padding == "same")
     weights, shape = convolution(kernels, shape, stride, padding, dilation, groups, size)
-    return Stage(shape, weights, np.repeat(_each(node.get("bias", 0.0), shape[:1]), shape[1] * shape[2]))
+    return Stage(shape, weights, np.repeat(per_element(node.get("bias", 0.0), shape[:1]), shape[1] * shape[2]))
 
 
 def _pooling(node: Node, shape: Shape) -> Stage:
     window, stride = _pair(node["kernel_size"]), _pair(node["stride"])
     if min(*window, *stride) < 1:
         raise EventsimError("its kernel size and stride must be positive")
-    shape = _feature_map(shape, math.prod(shape[:-2]) * int(window.prod() // stride.prod()))
+    shape = _feature_map(shape, node["padding"], math.prod(shape[:-2]) * int(window.prod() // stride.prod()))
     weights, shape = sum_pooling(shape, window, stride, node["padding"])
     return Stage(shape, weights / window.prod() if node["type"] == "AvgPool2d" else weights)
 

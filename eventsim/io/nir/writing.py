@@ -53,14 +53,8 @@ def _graph_of(network: Network) -> Graph:
         for name in group:
             for connection in _feeding(network, name, group):
                 for delay, weights in _by_delay(connection):
-                    bias = biases.pop(name, np.zeros(1))
-                    nodes = [
-                        {"type": "Affine", "weight": weights, "bias": bias}
-                        if bias.any()
-                        else {"type": "Linear", "weight": weights}
-                    ]
-                    delays = [{"type": "Delay", "delay": np.full(weights.shape[1], delay / 1000)}] if delay else []
-                    _chain(graph, connection.source, [*delays, *nodes], name)
+                    bias = biases.pop(name, np.zeros(1))  # the first path carries it
+                    _chain(graph, connection.source, list(_path(weights, delay, bias)), name)
     last = network.readout.population
     _chain(graph, last, [{"type": "Output", "output_type": np.array([network.size_of(last)])}])
     return graph
@@ -93,6 +87,13 @@ def _by_delay(connection: Connection) -> Iterator[tuple[float, NDArray[np.float6
         )
     for delay in distinct:
         yield delay, csr_array((weights * (delays == delay), targets, starts), shape).toarray().T
+
+
+def _path(weights: NDArray[np.float64], delay: float, bias: NDArray[np.float64]) -> Iterator[Node]:
+    """The delay comes first, so that it does not hold back the bias."""
+    if delay:
+        yield {"type": "Delay", "delay": np.full(weights.shape[1], delay / 1000)}
+    yield {"type": "Affine", "weight": weights, "bias": bias} if bias.any() else {"type": "Linear", "weight": weights}
 
 
 def _chain(graph: Graph, source: str, nodes: list[Node], target: str | None = None) -> None:
