@@ -25,6 +25,7 @@ def run_peer(python, module, arrays, threads=1):
         given, result = Path(folder) / "given.npz", Path(folder) / "result.npz"
         np.savez(given, **arrays)
         environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYNEST_QUIET": "1"}
+        environment.pop("GOMP_SPINCOUNT", None)  # our setting; a peer gets its own default
         command = [python, "-m", f"peers.{module}", given, result]
         subprocess.run(command, cwd=Path(__file__).parent, env=environment, check=True, stdout=subprocess.DEVNULL)
         return dict(np.load(result))

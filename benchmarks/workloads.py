@@ -39,7 +39,8 @@ def sparse(rng, size=100_000, duration=2000.0):
     signs = np.where(np.arange(size) < 0.8 * size, 0.02, -0.08)
     return _poisson(rng, size // 100, 1, duration) | {
         "size": size, "rest": 0.0, "refractory": 2.0, "delay": 1.0, "v_init": np.zeros(size),
-        "input_targets": _random_targets(rng, size // 100, size, 100), "input_weights": np.full((size // 100, 100), 1.2),
+        "input_targets": _random_targets(rng, size // 100, size, 100),
+        "input_weights": np.full((size // 100, 100), 1.2),
         "targets": _random_targets(rng, size, size, 100), "weights": np.repeat(signs, 100).reshape(size, 100),
     }  # fmt: skip
 

@@ -36,13 +36,17 @@ _HOMES = {
     "io.conversion": ["convert"],
     "io.datasets": ["fetch"],
     "io.formats.mnist": ["read_images"],
-    "interop": ["from_dense", "from_neo", "from_tonic", "to_dense", "to_neo", "to_tensor", "to_tonic"],
+    "interop": ["Collate", "from_dense", "from_neo", "from_tonic", "to_dense", "to_neo", "to_tensor", "to_tonic"],
     "streaming.account": ["Account", "accounting"],
     "shaping.trials": ["cut_periods", "cut_trials", "cut_window"],
     "shaping.units": ["crop", "downsample", "merge_polarities", "select_units"],
     "shaping.sets": ["drop_empty", "join", "split"],
 }
-_MODULES = ["encode", "generate", "plot", ]
+_MODULES = [
+    "encode",
+    "generate",
+    "plot",
+]
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = sorted({*_HOME_OF, *_MODULES} - {"open"})  # a star import must not hide the built-in

@@ -9,6 +9,7 @@ import numpy as np
 
 from eventsim.network import Network
 from eventsim.spikes import Spikes
+from eventsim.streaming.lazy import pieces
 
 
 def fingerprint(*things: Any) -> str:
@@ -24,8 +25,8 @@ def _feed(digest: Any, thing: Any) -> None:
         digest.update(np.ascontiguousarray(thing).reshape(-1).view(np.uint8).data)
     elif isinstance(thing, Spikes):
         _feed(digest, (thing.n_units, thing.offsets, thing.durations, thing.labels, thing.origins, thing.class_names))
-        for batch in thing.batches():
-            _feed(digest, (batch.times, batch.units, batch.amplitudes))
+        for _, piece in pieces(thing):
+            _feed(digest, (piece.times, piece.units, piece.amplitudes))
     elif isinstance(thing, Network):
         _feed(digest, (thing.n_inputs, thing.grid, thing.readout, thing.populations, thing.connections))
     elif hasattr(thing, "indptr"):

@@ -36,7 +36,7 @@ def poisson(n_samples: int, n_units: int, rate: ArrayLike, duration: float, seed
 
 
 def jitter(spikes: Spikes, sigma: float, seed: Seed = None) -> Spikes:
-    """Each event moved by Gaussian noise of ``sigma`` ms. Events bounce off the ends of their sample, so none is lost."""
+    """Each event moved by Gaussian noise of ``sigma`` ms. They bounce off their sample's ends, so none is lost."""
     spikes = spikes.load()
     ends = np.repeat(spikes.durations, spikes.counts)
     moved = np.abs(spikes.times + np.random.default_rng(seed).normal(0, sigma, spikes.n_events)) % (2 * ends)

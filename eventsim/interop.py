@@ -180,6 +180,23 @@ def to_tensor(spikes: Spikes, dt: float, *, time_first: bool = False, device: An
     return torch.from_numpy(to_dense(spikes, dt, time_first=time_first)).to(device)
 
 
+class Collate:
+    """A ``collate_fn`` for ``DataLoader(spikes, ...)``: it gives ``x[step, sample, ...]`` and the labels.
+
+    Numeric labels come as a tensor; text stays an array, and no labels are None.
+    """
+
+    def __init__(self, dt: float) -> None:
+        self.dt = positive_time("dt", dt)
+
+    def __call__(self, samples: Sequence[Spikes]) -> tuple[Any, Any]:
+        import torch
+
+        batch = Spikes.concatenate(samples)
+        labels = batch.labels if batch.labels is None or batch.labels.dtype.kind == "U" else torch.tensor(batch.labels)
+        return to_tensor(batch, self.dt, time_first=True), labels
+
+
 def _ungraded(spikes: Spikes, target: str) -> Spikes:
     if (spikes := spikes.load()).amplitudes is not None:
         raise EventsimError(f"{target} have no amplitudes; drop them first with replace(amplitudes=None)")

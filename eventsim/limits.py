@@ -11,6 +11,9 @@ MAX_EVENTS_PER_SAMPLE = 2**34
 MAX_DURATION = 1e10
 """Milliseconds in one sample, about 115 days."""
 
+MAX_WEIGHT = 1e30
+"""The size of a weight or an amplitude."""
+
 MAX_STEPS = 10**8
 """Steps of the clocked backend, or ticks of a bias, in one sample."""
 

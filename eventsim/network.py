@@ -10,12 +10,15 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from eventsim.errors import EventsimError
+from eventsim.limits import MAX_WEIGHT
+from eventsim.log import agree
+from eventsim.memory import aligned
 from eventsim.neuron import LIF, PerNeuron, per_neuron
 from eventsim.readout import Readout
-from eventsim.spikes import Spikes, checked_shape, checked_size
+from eventsim.spikes import Spikes, checked_names, checked_shape, checked_size
 from eventsim.summary import Summarised
 from eventsim.timing import positive_time, steps_in
 
@@ -110,7 +113,9 @@ class Connection:
         if weights.ndim != 2 or weights.dtype.kind not in "biuf":
             raise EventsimError(f"the weights of {self} must be a matrix of numbers, [source, target]")
         if isinstance(weights, np.ndarray):
-            weights = values = np.array(weights, np.float64, order="C")
+            values = aligned(weights.shape)
+            values[:] = weights
+            weights = values
             weights.flags.writeable = False
         else:
             from scipy.sparse import csr_array
@@ -122,8 +127,8 @@ class Connection:
                 raise EventsimError(f"the sparse weights of {self} are malformed: {error}") from None
             weights.indices = np.ascontiguousarray(weights.indices)
             weights.data = values = np.ascontiguousarray(weights.data)
-        if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
-            raise EventsimError(f"the weights of {self} must be finite, but hold NaN or infinity")
+        if not -MAX_WEIGHT <= values.min(initial=0) <= values.max(initial=0) <= MAX_WEIGHT:
+            raise EventsimError(f"the weights of {self} hold NaN, infinity or a number past {MAX_WEIGHT:g}")
         return weights
 
     def _checked_delay(self, sparse_format: str | None) -> PerNeuron:
@@ -155,6 +160,7 @@ class Network(Summarised):
         readout: by default, the spike counts of the last population.
         grid: the time step in ms that it was trained on, if any. The source ``"bias"`` fires at each multiple.
         input_shape: the layout of the sensor that it takes.
+        input_ids: the source's own names for the units that it takes.
     """
 
     def __init__(
@@ -165,9 +171,11 @@ class Network(Summarised):
         readout: Readout | None = None,
         grid: float | None = None,
         input_shape: Sequence[int] | None = None,
+        input_ids: ArrayLike | None = None,
     ) -> None:
         self.n_inputs = checked_size("n_inputs", n_inputs)
         self.input_shape = checked_shape(input_shape, self.n_inputs)
+        self.input_ids = None if input_ids is None else checked_names("input_ids", input_ids, self.n_inputs, "input")
         self._populations = dict(populations)
         self._connections = tuple(connections)
         self.grid = None if grid is None else positive_time("grid", grid)
@@ -205,7 +213,7 @@ class Network(Summarised):
         """When the bias fires within ``[0, duration)``: never, unless a connection takes it."""
         if self.grid is None or all(c.source != BIAS for c in self.connections):
             return np.zeros(0)
-        return np.arange(steps_in(duration, self.grid)) * self.grid
+        return np.arange(int(steps_in(duration, self.grid)), dtype=np.float64) * self.grid
 
     def sources(self, spikes: Spikes) -> dict[str, Spikes]:
         """What comes from outside in these samples: the input, and the bias if a connection takes it."""
@@ -221,6 +229,14 @@ class Network(Summarised):
                 f"the data has {spikes.n_units} units but the model takes {self.n_inputs}; "
                 "use data from the sensor or the units that the model was made for"
             )
+        if self.input_ids is not None and spikes.unit_ids is not None:
+            differs = ~agree(self.input_ids, spikes.unit_ids)
+            if differs.any():
+                k = differs.argmax()
+                raise EventsimError(
+                    f"the data has the unit {spikes.unit_ids[k]} where the model was trained on {self.input_ids[k]}; "
+                    "select the same units, in the same order"
+                )
         shapes = (spikes.unit_shape, self.input_shape)
         if all(shape and len(shape) == 3 for shape in shapes) and shapes[0] != shapes[1]:
             raise EventsimError(f"the data comes from a sensor of shape {shapes[0]} but the model takes {shapes[1]}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,7 +56,7 @@ class Activity(NamedTuple):
     """A backend's answer to one batch."""
 
     spikes: dict[str, Spikes]
-    readout: NDArray[np.float64]
+    readout: NDArray[Any]
     """``[sample, neuron]``: the count or peak of each readout neuron."""
     voltages: dict[str, Voltages]
 

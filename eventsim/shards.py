@@ -12,7 +12,7 @@ from eventsim.fingerprint import fingerprint
 from eventsim.io.atomic import exclusive
 from eventsim.parallel import in_order
 from eventsim.progress import progress_bar, report
-from eventsim.spikes import Spikes
+from eventsim.spikes import BATCH_EVENTS, Spikes
 from eventsim.version import __version__
 
 Result = TypeVar("Result")
@@ -23,7 +23,7 @@ _SHORT_JOB = 0.5  # seconds in which nothing is saved, since most jobs are over 
 
 
 class Store:
-    """A folder of finished shards. Each is named by a digest of the job and of its own samples, so no other job takes it.
+    """A folder of finished shards. Each is named by a digest of the job and its samples, so no other job takes it.
 
     Args:
         identity: all that decides a result apart from the samples.
@@ -81,7 +81,7 @@ def map_shards(
 
     reused = 0
     with progress_bar(title, len(spikes)) as advance:
-        for result in in_order(start, spikes.batches(max_samples=size), ahead):
+        for result in in_order(start, _shards(spikes, size, stays_here=client is None), ahead):
             shard, was_saved = started.pop(0)
             reused += was_saved * len(shard)
             if store is not None and not was_saved and time.monotonic() - began >= _SHORT_JOB:
@@ -114,6 +114,13 @@ def connected(address: str | None) -> Iterator[Any]:
             report(f"waiting for a worker to join {address}")
             client.wait_for_workers(1)
         yield client
+
+
+def _shards(spikes: Spikes, size: int, stays_here: bool) -> Iterator[Spikes]:
+    """In memory, except that a very long sample is left on disk for work that can stream it."""
+    for rows in spikes.batch_bounds(max_samples=size) or [slice(0)]:
+        shard = spikes[rows]
+        yield shard if stays_here and shard.n_events > BATCH_EVENTS else shard.load()
 
 
 def _finished(result: Any) -> Future[Any]:

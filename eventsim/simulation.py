@@ -107,15 +107,20 @@ class Simulation:
             raise EventsimError(f"threads must be a positive whole number, not {threads!r}")
         self.threads = threads
         self._arguments = {
-            "backend": backend, "dt": dt, "device": device, "dtype": dtype, "duration": duration, "keep": self.request.keep,
-            "record": self.request.record, "record_times": record_times, "max_spikes": max_spikes, "threads": threads or 1,
+            "backend": backend, "dt": dt, "device": device, "dtype": dtype, "duration": duration,
+            "keep": self.request.keep, "record": self.request.record, "record_times": record_times,
+            "max_spikes": max_spikes, "threads": threads or 1,
         }  # fmt: skip
         self.settings: dict[str, Any] = {"backend": backend, "duration": self.duration}
         self._backend: Any
         if backend == "event":
+            if device not in (None, "cpu"):
+                from eventsim.clocked.device import checked_device
+
+                checked_device(device)  # a missing GPU is the first thing to say
             if dt is not None or device not in (None, "cpu"):
                 raise EventsimError(
-                    "the event backend has no time step and runs on the CPU; for dt or a device choose backend 'clocked'"
+                    "dt and device are for the clocked backend (--backend clocked); the event backend has neither"
                 )
             from eventsim.event.backend import EventBackend
 
@@ -152,7 +157,7 @@ class Simulation:
                 yield log
 
     def shards(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Iterator[Log]:
-        """As :meth:`batches`, on a Dask ``client`` if given, and resuming from what an earlier try left in ``folder``."""
+        """As :meth:`batches`, on a Dask ``client`` if given, resuming from the shards in ``folder``."""
         from eventsim.io.native import open_native, write_batches
 
         self.network.check_input(spikes)
@@ -172,14 +177,16 @@ class Simulation:
             longest = self.duration or spikes.durations.max(initial=0)
             return map(self._backend.run, self._windowed(spikes.batches(max_samples=self._backend.batch_size(longest))))
         if len(spikes) <= 1:
-            return map(self._backend.run, self._windowed([spikes.load()]))
+            return map(self._backend.run, self._windowed([spikes]))
         from numba import config
 
         neurons = sum(population.size for population in self.network.populations.values())
         work = (spikes.n_events + len(spikes)) * (neurons + 64)
-        threads = (self.threads or config.NUMBA_NUM_THREADS) if work > _WORTH_A_THREAD else 1  # type: ignore[attr-defined]
+        threads = (self.threads or config.NUMBA_NUM_THREADS) if work > _WORTH_A_THREAD else 1
         share = -(-len(spikes) // (8 * threads)) if threads > 1 else len(spikes)
-        batches = self._windowed(spikes.batches(_EVENT_BATCH, min(share, max(1, 2**20 // neurons))))
+        batches = self._windowed(
+            spikes[rows] for rows in spikes.batch_bounds(_EVENT_BATCH, min(share, max(1, 2**20 // neurons)))
+        )
         return on_threads(self._backend.run, batches, threads) if threads > 1 else map(self._backend.run, batches)
 
     def _windowed(self, batches: Iterable[Spikes]) -> Iterator[Spikes]:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from eventsim.errors import EventsimError
-from eventsim.limits import MAX_DURATION, MAX_UNITS
+from eventsim.limits import MAX_DURATION, MAX_UNITS, MAX_WEIGHT
 from eventsim.summary import Summarised
 from eventsim.timing import INSTANT, positive_time, step_of
 
@@ -320,7 +320,7 @@ class Spikes(Summarised):
     ) -> None:
         self.n_units = checked_size("n_units", n_units)
         self.unit_shape = checked_shape(shape, self.n_units)
-        self.unit_ids = None if ids is None else _names("unit_ids", ids, self.n_units, "unit")
+        self.unit_ids = None if ids is None else checked_names("unit_ids", ids, self.n_units, "unit")
         self.resolution = None if resolution is None else positive_time("resolution", resolution)
 
     def _set_events(self, times: ArrayLike, units: ArrayLike, offsets: ArrayLike, amplitudes: ArrayLike | None) -> None:
@@ -336,8 +336,8 @@ class Spikes(Summarised):
             raise EventsimError(
                 f"sample {sample} has an event at time {t[bad]:g}; times must be finite and not negative"
             )
-        if a is not None and not np.isfinite(a).all():
-            raise EventsimError("amplitudes must be finite, but hold NaN or infinity")
+        if a is not None and not -MAX_WEIGHT <= a.min(initial=0) <= a.max(initial=0) <= MAX_WEIGHT:
+            raise EventsimError(f"amplitudes must be finite, but hold NaN, infinity or a number past {MAX_WEIGHT:g}")
         drops = np.flatnonzero(t[1:] < t[:-1]) + 1
         if (self.offsets[np.searchsorted(self.offsets, drops)] != drops).any():
             order = np.lexsort((t, self.sample_indices))
@@ -410,7 +410,7 @@ def checked_offsets(offsets: ArrayLike, n_events: int) -> NDArray[np.int64]:
 
 
 def checked_labels(labels: ArrayLike, n_samples: int) -> NDArray[Any]:
-    labels = _names("labels", labels, n_samples, "sample")
+    labels = checked_names("labels", labels, n_samples, "sample")
     if labels.dtype.kind == "f" and np.isnan(labels).any():
         raise EventsimError(f"the label of sample {int(np.isnan(labels).argmax())} is NaN; label or drop that sample")
     return labels
@@ -427,7 +427,7 @@ def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate([array for array in arrays if len(array)] or [np.zeros(0, np.int64)])
 
 
-def _numbers(name: str, values: ArrayLike, dtype: DTypeLike = None) -> NDArray[Any]:
+def _numbers(name: str, values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     array = np.asarray(values)
     if array.ndim != 1 or array.dtype.kind not in "biuf":
         raise EventsimError(f"{name} must be a flat array of numbers, not {array.dtype} of shape {array.shape}")
@@ -451,7 +451,7 @@ def _per_sample(name: str, values: ArrayLike, n_samples: int) -> NDArray[np.floa
     return _frozen(column)
 
 
-def _names(name: str, values: ArrayLike, size: int, owner: str) -> NDArray[Any]:
+def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArray[Any]:
     """Labels or ids, as an array of numbers or of text."""
     array = np.asarray(values)
     if array.dtype.kind in "OT":

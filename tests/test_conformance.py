@@ -1,5 +1,7 @@
 """One suite for both backends: the worked cases, and seeded random networks against the slow reference."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import reference
@@ -102,9 +104,7 @@ def test_rounding_does_not_build_up_around_a_loop(run):
 def test_a_relay_of_five_layers_has_no_hidden_lag(run):
     names = ["input", *"abcde"]
     populations = {name: es.Population(2, es.LIF(tau_s=0.0)) for name in names[:0:-1]}
-    network = es.Network(
-        2, populations, [es.Connection(a, b, np.eye(2)) for a, b in zip(names, names[1:], strict=False)]
-    )
+    network = es.Network(2, populations, [es.Connection(a, b, np.eye(2)) for a, b in pairwise(names)])
     times = np.arange(1, 400) * 0.7
     log = run(network, es.Spikes.from_samples([(times, np.arange(399) % 2)], 2, 300.0))
     np.testing.assert_allclose(log["e"].times, times, atol=1e-9)
@@ -185,5 +185,5 @@ def test_the_peak_readout_sees_through_resets_delays_and_several_sources(run):
 def test_runaway_firing_meets_the_budget(run):
     links = [es.Connection("input", "loop", np.ones((1, 8))), es.Connection("loop", "loop", np.ones((8, 8)), 0.1)]
     network = es.Network(1, {"loop": es.Population(8, es.LIF(tau_s=0.0))}, links)
-    with pytest.raises(es.SpikeBudgetError, match="population 'loop'.* 5,000 spikes"):
+    with pytest.raises(es.SpikeBudgetError, match=r"population 'loop'.* 5,000 spikes"):
         run(network, es.Spikes.from_samples([([0.0], [0])], 1, 200.0), max_spikes=5000)

@@ -1,4 +1,4 @@
-"""python -m peers.brian2_standalone WORKLOAD.npz RESULT.npz: C++ standalone at 0.1 ms, one thread, timing only the run."""
+"""Brian2 as C++ standalone at 0.1 ms, one thread, timing only the run."""
 
 import sys
 import tempfile

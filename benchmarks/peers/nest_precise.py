@@ -1,4 +1,4 @@
-"""python -m peers.nest_precise WORKLOAD.npz RESULT.npz: iaf_psc_exp_ps on one thread, timing only the run.
+"""NEST's iaf_psc_exp_ps on one thread, timing only the run.
 
 Its step is the shortest delay, the largest that NEST allows and its fastest.
 """

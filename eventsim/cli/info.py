@@ -16,11 +16,10 @@ def info(
 ) -> None:
     """Say what a file holds."""
     from eventsim.io.models import is_model, read_classifier_state
+    from eventsim.models import holds_model, load_network
 
     facts: dict[str, Any]
-    if is_model(file) or file.suffix.lower() == ".nir":
-        from eventsim.models import load_network
-
+    if holds_model(file):
         content = load_network(file, source_dt)
         state = read_classifier_state(file) if is_model(file) else None
         facts = {"kind": "model"}

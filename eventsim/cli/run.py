@@ -47,7 +47,7 @@ def run(
     times = None
     if record:
         every = positive_time("--record-every", record_every)
-        times = every * np.arange(steps_in(duration or spikes.durations.max(initial=0), every))
+        times = every * np.arange(int(steps_in(duration or spikes.durations.max(initial=0), every)))
     began = time.perf_counter()
     with connected(scheduler) as client:
         outcome = simulate_to_file(

@@ -5,6 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
+import numba
 import torch
 
 from eventsim.errors import EventsimError
@@ -40,6 +41,14 @@ def checked_dtype(dtype: Any) -> torch.dtype:
 def uses_rasters(device: torch.device) -> bool:
     """Whether activity travels as rasters on this device, and not as lists of events."""
     return device.type != "cpu"
+
+
+def follow_torch_threads() -> None:
+    """Let the compiled CPU kernels use as many threads as torch does, so that there is one setting."""
+    threads = torch.get_num_threads()
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # starting numba's pool resets the OpenMP runtime that they share
+        torch.set_num_threads(threads)
 
 
 def fused(function: Function, device: torch.device) -> Function:

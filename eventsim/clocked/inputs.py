@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from torch import Tensor
 
 from eventsim.clocked import kernels
+from eventsim.clocked.device import follow_torch_threads
 from eventsim.spikes import Spikes, offsets_of
 from eventsim.timing import steps_in
 
@@ -75,12 +76,13 @@ class Events:
 
 def binned(spikes: Spikes, dt: float, dtype: DTypeLike = np.float32) -> Events:
     """Step k takes the events of ``[k dt, (k + 1) dt)``, counted and not merged."""
+    follow_torch_threads()
     spikes = spikes.load()
     steps = steps_in(spikes.durations, dt)
     bounds = np.empty((len(spikes), steps.max(initial=0) + 1), np.int64)
     events = Events(bounds, np.empty(spikes.n_events, np.uint32), np.empty(spikes.n_events, dtype), spikes.n_units)
     amplitudes = _UNGRADED if spikes.amplitudes is None else spikes.amplitudes
-    scratch = np.empty(spikes.n_units, np.int64)
+    scratch = np.full((min(len(spikes), torch.get_num_threads()), spikes.n_units), -1)
     kernels.bin_events(spikes.times, spikes.units, amplitudes, spikes.offsets, steps, dt, scratch, *events.arrays)
     return events
 

@@ -5,34 +5,48 @@ from typing import Any
 import numpy as np
 from numba import prange
 
+from eventsim.clocked.tiles import add_rows, add_tile
 from eventsim.jit import inlined, kernel, parallel_kernel
 from eventsim.timing import step_of
 
 _step_of = inlined(step_of)
 
 
-@kernel
+@parallel_kernel
 def bin_events(
     times: Any, units: Any, amplitudes: Any, offsets: Any, steps: Any, dt: float,
-    place: Any, bounds: Any, row_units: Any, row_values: Any,
+    places: Any, bounds: Any, row_units: Any, row_values: Any,
 ) -> None:  # fmt: skip
-    """Sum the events of each unit in each step. ``place`` is scratch: where each unit was last written."""
-    place[:] = -1
-    count = 0
-    for sample in range(len(steps)):
-        e, stop = offsets[sample], offsets[sample + 1]
-        for step in range(bounds.shape[1]):
-            bounds[sample, step] = row_start = count
-            last = step >= steps[sample] - 1  # it also takes what rounding would put at the very end
-            while e < stop and (last or _step_of(times[np.uint64(e)], dt) <= step):
-                unit = units[np.uint64(e)]
-                # Without branches, since whether a unit has been seen is a coin toss.
-                is_new = place[unit] < row_start
-                row_units[np.uint64(count)], row_values[np.uint64(count)] = unit, 0
-                place[unit] = slot = count if is_new else place[unit]
-                row_values[np.uint64(slot)] += amplitudes[np.uint64(e)] if len(amplitudes) else 1
-                count += is_new
-                e += 1
+    """Sum the events of each unit in each step. Each thread keeps in ``places`` where it last wrote each unit."""
+    for thread in prange(len(places)):
+        place = places[thread]
+        for sample in range(np.int64(thread), len(steps), len(places)):
+            count = e = offsets[sample]
+            for step in range(bounds.shape[1]):
+                bounds[sample, step] = row_start = count
+                # The last step also takes what rounding would put at the very end.
+                stop = (
+                    offsets[sample + 1]
+                    if step >= steps[sample] - 1
+                    else _end_of_step(times, e, offsets[sample + 1], step, dt)
+                )
+                for k in range(np.uint64(e), np.uint64(stop)):
+                    # Without branches, since whether a unit has been seen is a coin toss.
+                    unit = units[k]
+                    is_new = place[unit] < row_start
+                    row_units[np.uint64(count)], row_values[np.uint64(count)] = unit, 0
+                    place[unit] = slot = count if is_new else place[unit]
+                    row_values[np.uint64(slot)] += amplitudes[k] if len(amplitudes) else 1
+                    count += is_new
+                e = stop
+
+
+@inlined
+def _end_of_step(times: Any, start: int, stop: int, step: int, dt: float) -> int:
+    for stride in (16, 1):
+        while start + stride <= stop and _step_of(times[np.uint64(start + stride - 1)], dt) <= step:
+            start += stride
+    return start
 
 
 @parallel_kernel
@@ -78,21 +92,6 @@ def transpose(bounds: Any, units: Any, values: Any, starts: Any, samples: Any, s
             starts[cursor] += 1
 
 
-@inlined
-def add_rows(units: Any, values: Any, matrix: Any, total: Any) -> None:
-    """``total += values @ matrix[units]``, four rows to a pass so that ``total`` is loaded and stored less."""
-    whole = len(units) - len(units) % 4
-    for e in range(0, whole, 4):
-        a, b, c, d = matrix[units[e]], matrix[units[e + 1]], matrix[units[e + 2]], matrix[units[e + 3]]
-        p, q, r, s = values[e], values[e + 1], values[e + 2], values[e + 3]
-        for j in range(len(total)):
-            total[j] = total[j] + p * a[j] + q * b[j] + r * c[j] + s * d[j]
-    for e in range(whole, len(units)):
-        a, p = matrix[units[e]], values[e]
-        for j in range(len(total)):
-            total[j] += p * a[j]
-
-
 @parallel_kernel
 def add_dense(bounds: Any, units: Any, values: Any, weights: Any, out: Any) -> None:
     """``out[step, sample] += events @ weights``."""
@@ -101,6 +100,29 @@ def add_dense(bounds: Any, units: Any, values: Any, weights: Any, out: Any) -> N
             start, stop = bounds[sample, step], bounds[sample, step + 1]
             if start < stop:
                 add_rows(units[start:stop], values[start:stop], weights, out[step, sample])
+
+
+@parallel_kernel
+def add_tiled(bounds: Any, units: Any, values: Any, tiles: Any, scratch: Any, out: Any) -> None:
+    """As :func:`add_dense`, for weights that last long enough to be tiled. ``scratch`` is [job, tile's width]."""
+    width, shares = tiles.shape[2], len(scratch) // len(tiles)
+    for job in prange(len(scratch)):
+        tile, share = divmod(np.int64(job), shares)
+        total = scratch[job]
+        for sample in range(share, len(bounds), shares):
+            for step in range(bounds.shape[1] - 1):
+                start, stop = bounds[sample, step], bounds[sample, step + 1]
+                if start == stop:
+                    continue
+                row = out[step, sample, tile * width : (tile + 1) * width]
+                if len(row) == width:
+                    add_tile(units[start:stop], values[start:stop], tiles[tile], row, 0)
+                    continue
+                for j in range(len(row)):
+                    total[j] = row[j]
+                add_tile(units[start:stop], values[start:stop], tiles[tile], total, 0)
+                for j in range(len(row)):
+                    row[j] = total[j]
 
 
 @parallel_kernel

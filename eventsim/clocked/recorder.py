@@ -55,7 +55,9 @@ class Recorder:
         for name, log in self._logs.items():
             steps, units, offsets = log.by_sample()
             size, shape = populations[name].size, populations[name].shape
-            logs[name] = self._spikes.response(steps * self._dt, units, offsets, size, shape, self._dt)
+            logs[name] = self._spikes.response(
+                steps.astype(np.float64) * self._dt, units, offsets, size, shape, self._dt
+            )
         if readout.rule == "peak":
             evidence = self._peaks.double().cpu().numpy() + populations[readout.population].cell.rest
         else:

@@ -1,5 +1,7 @@
 """Rounding a network's delays and refractory times to steps, and saying so."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -16,7 +18,9 @@ def lags_of(connection: Connection, network: Network, dt: float) -> NDArray[np.i
 
 def roundings(network: Network, dt: float) -> list[str]:
     """One sentence for each time in the network that is not a whole number of steps."""
-    spans = [(f"the delay of {c}", _delays(c), lags_of(c, network, dt)) for c in network.connections]
+    spans: list[tuple[str, Any, Any]] = [
+        (f"the delay of {c}", _delays(c), lags_of(c, network, dt)) for c in network.connections
+    ]
     for name, population in network.populations.items():
         refractory = population.cell.refractory
         spans.append((f"the refractory time of {name}", refractory, nearest_steps(refractory, dt)))

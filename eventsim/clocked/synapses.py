@@ -1,5 +1,8 @@
 """The synaptic product: adding a source's activity, weighted and delayed, to the inputs that await its target."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -8,6 +11,7 @@ from torch.nn.functional import embedding_bag
 
 from eventsim.clocked import kernels
 from eventsim.clocked.inputs import Events
+from eventsim.clocked.tiles import tiled
 from eventsim.network import Connection
 
 _LARGEST_DENSE = 2**26  # a GPU multiplies a dense matrix of up to this many entries faster than a sparse one
@@ -27,12 +31,15 @@ class EventSynapses(Synapses):
 
     def __init__(self, connection: Connection, lags: NDArray[np.int64], like: Tensor) -> None:
         super().__init__(connection, lags)
+        self._kernel: Callable[..., None]
         if self._is_matrix:
-            self._kernel, self._arrays = kernels.add_dense, [_tensor(connection.weights, like).numpy()]
+            tiles = tiled(connection.weights, like.numpy().dtype)
+            jobs = math.lcm(len(tiles), torch.get_num_threads())
+            self._kernel, self._arrays = kernels.add_tiled, [tiles, np.zeros((jobs, tiles.shape[2]), tiles.dtype)]
             return
         starts, targets, weights, _ = connection.synapses()
         extra = (lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
-        self._kernel = kernels.add_sparse  # type: ignore[assignment]
+        self._kernel = kernels.add_sparse
         self._arrays = [starts, targets.view(np.uint32), _tensor(weights, like).numpy(), extra]
 
     def deliver(self, activity: Events, inputs: Tensor) -> None:

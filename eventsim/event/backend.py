@@ -6,11 +6,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.errors import SpikeBudgetError
 from eventsim.event.driver import Engine
 from eventsim.event.peaks import Trains
+from eventsim.event.stream import Stream
+from eventsim.log import Voltages
 from eventsim.network import Network
 from eventsim.request import Activity, Request
-from eventsim.spikes import Spikes, offsets_of
+from eventsim.spikes import BATCH_EVENTS, Spikes, offsets_of
+from eventsim.streaming.lazy import LazySpikes, details_of
 from eventsim.timing import INSTANT
 
 _idle: WeakKeyDictionary[Network, list[Engine]] = WeakKeyDictionary()
@@ -24,18 +28,47 @@ class EventBackend:
 
     def run(self, spikes: Spikes, stop: Event | None = None) -> Activity:
         """Simulate one batch. Several threads may call this at once; ``stop`` interrupts them."""
+        voltages: dict[str, Voltages] = {}
+        if self._can_stream(spikes):
+            logs = self._streamed(spikes, stop)
+        else:
+            spikes = spikes.load()
+            logs, voltages = self._at_once(spikes, stop)
+        readout = self.network.readout
+        activity = self._peaks(spikes, logs) if readout.rule == "peak" else logs[readout.population].unit_counts()
+        return Activity({name: logs[name] for name in self.request.keep}, activity, voltages)
+
+    def _at_once(self, spikes: Spikes, stop: Event | None) -> tuple[dict[str, Spikes], dict[str, Voltages]]:
         try:
             engine = self._engines.pop()
         except IndexError:
             engine = Engine(self.network)
-        logs, voltages = engine.run(
-            spikes, self.network.bias_times(spikes.durations.max(initial=0)), self.request, stop
-        )
+        answer = engine.run(spikes, self.network.bias_times(spikes.durations.max(initial=0)), self.request, stop)
         if engine.is_small:
             self._engines.append(engine)
-        readout = self.network.readout
-        activity = self._peaks(spikes, logs) if readout.rule == "peak" else logs[readout.population].unit_counts()
-        return Activity({name: logs[name] for name in self.request.keep}, activity, voltages)
+        return answer
+
+    def _can_stream(self, spikes: Spikes) -> bool:
+        """Whether this is one long sample on disk, and nothing asked for needs all of it at once."""
+        is_long = isinstance(spikes, LazySpikes) and len(spikes) == 1 and spikes.n_events > BATCH_EVENTS
+        return is_long and not self.request.record and self.network.readout.rule != "peak"
+
+    def _streamed(self, sample: Spikes, stop: Event | None) -> dict[str, Spikes]:
+        parts: dict[str, list[Spikes]] = {name: [] for name in {*self.request.keep, self.network.readout.population}}
+        for piece in Stream(self.network, self.request.max_spikes).play(sample):
+            if stop is not None and stop.is_set():
+                raise KeyboardInterrupt
+            for name, pieces in parts.items():
+                pieces.append(piece[name])
+                if sum(each.n_events for each in pieces) > self.request.max_spikes:
+                    raise SpikeBudgetError.naming(name, self.request.max_spikes)
+        logs, described = {}, Spikes([], [], [0, 0], **details_of(sample))
+        for name, pieces in parts.items():
+            whole = Spikes.concatenate(pieces)
+            logs[name] = described.response(
+                whole.times, whole.units, whole.offsets[[0, -1]], whole.n_units, whole.unit_shape
+            )
+        return logs
 
     def _peaks(self, spikes: Spikes, logs: dict[str, Spikes]) -> NDArray[np.float64]:
         network, name = self.network, self.network.readout.population

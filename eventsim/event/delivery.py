@@ -11,7 +11,7 @@ from eventsim.event import heap
 from eventsim.event.dynamics import highest_within, reach_of, stored_change
 from eventsim.event.neurons import basis_at, cell_of, consider, state_of
 from eventsim.event.tables import DENSE, SPARSE, floats, indices, integers
-from eventsim.jit import helper, inlined
+from eventsim.jit import helper, inlined, prefetch
 
 SPIKE_SHIFT = 28
 """A spike in flight is ``spike << SPIKE_SHIFT | synapses of its row reached so far``."""
@@ -47,6 +47,7 @@ def deliver(population: Any, link: Any, source: Any, instant_end: float) -> int:
             continue
         start, stop = integers(link.row_starts)[unit], integers(link.row_starts)[unit + 1]
         if link.kind == SPARSE:
+            _prefetch_rows(link, source)
             _deliver_synapses(population, link, start, stop, _amplitude(source, spike))
             served += stop - start
         elif start < stop:
@@ -54,6 +55,19 @@ def deliver(population: Any, link: Any, source: Any, instant_end: float) -> int:
     while heap.earliest(link.in_flight) <= instant_end:
         served += _deliver_staggered(population, link, source)
     return served
+
+
+@inlined
+def _prefetch_rows(link: Any, source: Any) -> None:
+    """The spikes in flight are known, so their synapses can be on their way from memory while these are served."""
+    units, row_starts = indices(source.units), integers(link.row_starts)
+    if link.cursor + 1 < source.stop:
+        prefetch(row_starts, units[link.cursor + 1])
+    if link.cursor < source.stop:
+        start = row_starts[units[link.cursor]]
+        for k in range(start, min(row_starts[units[link.cursor] + 1], start + 256), 8):
+            prefetch(floats(link.weights), k)
+            prefetch(indices(link.targets), k)
 
 
 @inlined
@@ -80,7 +94,7 @@ def _deliver_synapses(population: Any, link: Any, start: int, stop: int, amplitu
     targets, weights = indices(link.targets)[start:stop], floats(link.weights)[start:stop]
     if not population.uniform:
         for k in range(len(targets)):
-            _deliver_one(population, np.int64(targets[k]), amplitude * weights[k])
+            _deliver_one(population, int(targets[k]), amplitude * weights[k])
         return
     x, y, cell, t = floats(population.x), floats(population.y), cell_of(population, 0), population.now
     basis = basis_at(population, cell, t)
@@ -92,7 +106,7 @@ def _deliver_synapses(population: Any, link: Any, start: int, stop: int, amplitu
         x[j], y[j] = new_x, new_y
         u, i = basis.a * new_x + basis.b * new_y, basis.c * new_y
         if highest_within(reach, u, i) >= lowest_bar:
-            consider(population, np.int64(j), t, u, i)
+            consider(population, int(j), t, u, i)
 
 
 @helper

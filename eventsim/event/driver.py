@@ -66,7 +66,8 @@ class Engine(Layout):
                 self.bind("populations", p, crossings=_enlarged(self.array("populations", p, "crossings")))
             elif status == tables.LOG_FULL:
                 source = tables.FIRST_POPULATION + p
-                self.set_events(source, *map(_enlarged, self.events(source)))
+                times, units = self.events(source)
+                self.set_events(source, _enlarged(times), _enlarged(units))
             if stop is not None and stop.is_set():
                 raise KeyboardInterrupt
 
@@ -89,7 +90,7 @@ class Engine(Layout):
 
     def forget_arrived(self, source: int) -> int:
         """Renumber a source's spikes from the first one that is still on its way. Returns how many come before it."""
-        readers = np.flatnonzero(self.links["source"] == source)
+        readers = np.flatnonzero(self.links["source"] == source).tolist()
         flights = [self._flights(k) for k in readers]
         needed = [*self.links["cursor"][readers], *(f["item"].min() >> SPIKE_SHIFT for f in flights if len(f))]
         gone = int(min([*needed, max(self.sources[source]["stop"] - 1, 0)]))

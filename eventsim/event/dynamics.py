@@ -69,7 +69,7 @@ class Reach(NamedTuple):
     """The constants of :func:`highest_within` for one kind of neuron and one span of time."""
 
     span: float
-    leak_rate: float
+    kept: float  # the share of u that a tangent keeps over the span
     peak_per_current: float
     peak_per_voltage: float
 
@@ -77,7 +77,7 @@ class Reach(NamedTuple):
 @inlined
 def reach_of(cell: Any, span: float) -> Reach:
     peak_per_current = 1.0 / cell.current_gain if cell.current_gain else 0.0
-    return Reach(span, cell.leak_rate, peak_per_current, 1.0 - cell.leak_rate * peak_per_current)
+    return Reach(span, 1.0 - cell.leak_rate * span, peak_per_current, 1.0 - cell.leak_rate * peak_per_current)
 
 
 @inlined
@@ -85,10 +85,10 @@ def highest_within(reach: Reach, u: float, i: float) -> float:
     """A bound on u over the span, without further input or drift. It has no branch, so it runs as a vector."""
     push = max(i, 0.0)
     # A positive current only fades and a negative one only hurts, so the slope never passes this one while u rises.
-    tangent = u + max(push - reach.leak_rate * u, 0.0) * reach.span
+    tangent = reach.span * push + reach.kept * u
     # The all-time peak is convex in (u, i). It is known at u = 0 and where the slope is 0; this is the chord.
     chord = reach.peak_per_current * push + reach.peak_per_voltage * max(u, 0.0)
-    return min(tangent, max(chord, u))
+    return max(min(tangent, chord), u)
 
 
 @inlined

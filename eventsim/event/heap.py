@@ -48,8 +48,10 @@ def pop(heap: Any) -> int:
     hole = 0
     while 2 * hole + 1 < count:
         child = 2 * hole + 1
-        right = entries[np.uint64(child + 1)]
-        child += _precedes(right.time, right.item, entries[np.uint64(child)])
+        left, right = entries[np.uint64(child)], entries[np.uint64(child + 1)]
+        child += right.time < left.time
+        if right.time == left.time:
+            child += right.item < left.item
         entries[np.uint64(hole)] = entries[np.uint64(child)]
         hole = child
     if hole < count:

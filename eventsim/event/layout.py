@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eventsim.event import tables
+from eventsim.memory import aligned
 from eventsim.network import BIAS, INPUT, Connection, Network, Population
 from eventsim.neuron import LIF
 
@@ -64,7 +65,7 @@ class Layout:
         words = np.zeros(-(-size // 8), np.int64)
         self.bind(
             "populations", p, cells=cells, u_start=np.full(size, population.v_start - cells["base"]),
-            x=_aligned(size), y=_aligned(size), bars=_aligned(size), flags=words.view(np.uint8), flag_words=words,
+            x=aligned(size), y=aligned(size), bars=aligned(size), flags=words.view(np.uint8), flag_words=words,
             neurons=np.empty(size, tables.NEURON), at_shunt=np.empty(2 * size),
             crossings=np.empty(3 * size + 64, tables.ENTRY), releases=np.empty(size, tables.ENTRY),
         )  # fmt: skip
@@ -112,9 +113,3 @@ def cell_table(cell: LIF) -> NDArray[Any]:
     for name, column in columns.items():
         cells[name] = column
     return cells
-
-
-def _aligned(size: int) -> NDArray[np.float64]:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    spare = np.empty(size + 8)
-    return spare[-spare.ctypes.data % 64 // 8 :][:size]

@@ -155,13 +155,13 @@ def examine(population: Any, log: Any, next_input: float) -> None:
         return
     cell, start = cell_of(population, j), max(population.now, neuron.since)
     u, i = state_of(population, j, basis_at(population, cell, start), start)
-    wait, exact = first_crossing(cell, u, i, next_input - start)
+    wait, exact = first_crossing(cell, u, i, max(next_input, population.horizon) - start)
     if exact and start + wait <= t:
         _fire(population, log, j, start + wait)
-    elif exact:
+    elif exact and start + wait < next_input:
         _queue(population, j, start + wait)
         neuron.solved_at = population.instant
-    elif start + wait * _EARLY <= population.horizon:
+    elif exact:  # input comes first, and from there it will be solved again
         _queue(population, j, max(start + wait * _EARLY, next_input))
 
 

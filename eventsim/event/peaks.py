@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim.event.dynamics import decays, evolve, time_of_peak
 from eventsim.event.layout import cell_table
 from eventsim.jit import helper, inlined, kernel
+from eventsim.memory import aligned
 from eventsim.neuron import LIF
 from eventsim.spikes import Spikes
 from eventsim.timing import INSTANT
 
 INPUT = np.dtype(
     [
-        ("gap", float),  # to the next input or the end of the sample; 0 within an instant
-        ("leak", float),  # these three are dynamics.decays over the gap
+        ("leak", float),  # these three are dynamics.decays over the gap that follows
         ("response", float),
         ("fade", float),
-        ("amplitude", float),
+        ("longest_gap", np.float32),  # rounded up; the exact one is seldom needed, and memory sets the pace
         ("unit", np.uint32),
     ],
     align=True,
@@ -36,16 +36,17 @@ class Trains(NamedTuple):
 
     inputs: NDArray[Any]
     times: NDArray[np.float64]
+    amplitudes: NDArray[np.float64]  # empty unless graded
     offsets: NDArray[np.int64]
     durations: NDArray[np.float64]
     cells: NDArray[Any]
 
     @classmethod
     def of(cls, spikes: Spikes, cell: LIF) -> "Trains":
-        inputs = np.empty(spikes.n_events, INPUT)
-        inputs["unit"], inputs["amplitude"] = spikes.units, 1.0 if spikes.amplitudes is None else spikes.amplitudes
-        trains = cls(inputs, spikes.times, spikes.offsets, spikes.durations, cell_table(cell))
-        _fill_gaps(trains)
+        amplitudes = np.zeros(0) if spikes.amplitudes is None else spikes.amplitudes.copy()
+        inputs = aligned(spikes.n_events, INPUT)
+        trains = cls(inputs, spikes.times, amplitudes, spikes.offsets, spikes.durations, cell_table(cell))
+        _prepare(trains, spikes.units)
         return trains
 
     def peaks(self, weights: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -66,15 +67,25 @@ class Peak(NamedTuple):
     i: float
 
 
+@inlined
+def gap_after(trains: Trains, sample: int, e: int) -> float:
+    """From input e to the next, or to the end of the sample; 0 within an instant."""
+    later = trains.times[e + 1] if e + 1 < trains.offsets[sample + 1] else trains.durations[sample]
+    return later - trains.times[e] if later - trains.times[e] > INSTANT * later else 0.0
+
+
+@inlined
+def amplitude_of(trains: Trains, e: int) -> float:
+    return trains.amplitudes[e] if len(trains.amplitudes) else 1.0
+
+
 @kernel
-def _fill_gaps(trains: Trains) -> None:
+def _prepare(trains: Trains, units: NDArray[np.uint32]) -> None:
     for sample in range(len(trains.durations)):
-        stop = trains.offsets[sample + 1]
-        for e in range(trains.offsets[sample], stop):
-            later = trains.times[e + 1] if e + 1 < stop else trains.durations[sample]
-            event = trains.inputs[e]
-            event.gap = later - trains.times[e] if later - trains.times[e] > INSTANT * later else 0.0
-            event.leak, event.response, event.fade = decays(trains.cells[0], event.gap)
+        for e in range(trains.offsets[sample], trains.offsets[sample + 1]):
+            event, gap = trains.inputs[e], gap_after(trains, sample, e)
+            event.leak, event.response, event.fade = decays(trains.cells[0], gap)
+            event.longest_gap, event.unit = gap * (1.0 + 2.0**-22), units[e]
 
 
 @kernel
@@ -98,7 +109,7 @@ def free_peak(cell: Any, u: float, i: float, span: float) -> tuple[float, float]
 @inlined
 def highest_in_gap(leak_rate: float, event: Any, u: float, i: float) -> float:
     """A bound on any voltage above rest before the next input: the tangent, since u is concave while it rises."""
-    return u + max(i - leak_rate * u, 0.0) * event.gap
+    return u + max(i - leak_rate * u, 0.0) * event.longest_gap
 
 
 @helper
@@ -111,10 +122,10 @@ def find_peak(trains: Trains, sample: int, weights: Any, floor: float, first: bo
     u = i = 0.0
     for e in range(len(inputs)):
         event = inputs[e]
-        weight = weights[event.unit] * event.amplitude
+        weight = weights[event.unit] * amplitude_of(trains, start + e)
         jump, kick = jump_gain * weight, current_gain * weight
-        if highest_in_gap(leak_rate, event, u + jump, i + kick) > best.height and event.gap > 0:
-            delay, height = free_peak(cell, u + jump, i + kick, event.gap)
+        if highest_in_gap(leak_rate, event, u + jump, i + kick) > best.height and event.longest_gap > 0:
+            delay, height = free_peak(cell, u + jump, i + kick, gap_after(trains, sample, start + e))
             if height > best.height:
                 best = Peak(start + e, delay, height, u + jump, i + kick)
                 if first:
@@ -137,6 +148,6 @@ def add_kernels(trains: Trains, sample: int, index: int, delay: float, scale: fl
         event = trains.inputs[np.uint64(e)]
         if e < index:
             leak, response = leak * event.leak, leak * event.response + response * event.fade
-        total[event.unit] += scale * event.amplitude * (cell.jump_gain * leak + cell.current_gain * response)
+        total[event.unit] += scale * amplitude_of(trains, e) * (cell.jump_gain * leak + cell.current_gain * response)
         if leak + response < _FORGOTTEN:
             break

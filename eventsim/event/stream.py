@@ -1,5 +1,8 @@
 """One long run on the event backend, fed in pieces."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +13,7 @@ from eventsim.limits import MAX_SPIKES
 from eventsim.log import Log
 from eventsim.network import BIAS, Network
 from eventsim.spikes import Spikes, offsets_of
+from eventsim.streaming.lazy import blocks
 from eventsim.timing import positive_time
 
 
@@ -57,18 +61,37 @@ class Stream:
 
         logs = {}
         for name, population in self.network.populations.items():
-            new_times, new_units = (c[known[name] :].copy() for c in self._engine.events(self._engine.source_of[name]))
+            fired_at, fired = self._engine.events(self._engine.source_of[name])
+            new = slice(known[name], None)
+            offsets = offsets_of([len(fired[new])])
             logs[name] = piece.response(
-                new_times, new_units, offsets_of([len(new_times)]), population.size, population.shape
+                fired_at[new].copy(), fired[new].copy(), offsets, population.size, population.shape
             )
         return Log(logs, settings={"backend": "event"})
+
+    def play(self, recording: Spikes) -> Iterator[Log]:
+        """Feed a whole one-sample recording, which may be left on disk by :func:`eventsim.open`, piece by piece."""
+        self.network.check_input(recording)
+        if len(recording) != 1:
+            raise EventsimError(f"a stream plays one sample, such as spikes[0], not {len(recording)}")
+        waiting: list[Any] = [np.zeros(0), np.zeros(0, np.uint32), np.zeros(0)]
+        for block in blocks(recording):
+            amplitudes = np.ones(len(block.times)) if block.amplitudes is None else block.amplitudes
+            waiting = [
+                np.concatenate(parts) for parts in zip(waiting, (block.times, block.units, amplitudes), strict=True)
+            ]
+            until = float(block.times[-1])  # the next block may hold more events of this time
+            if ready := np.searchsorted(waiting[0], until):
+                yield self.feed(waiting[0][:ready], waiting[1][:ready], until, waiting[2][:ready])
+                waiting = [column[ready:] for column in waiting]
+        yield self.feed(waiting[0], waiting[1], recording.durations[0], waiting[2])
 
     def _extend(self, source: int, times: np.ndarray, units: np.ndarray, amplitudes: np.ndarray | None) -> None:
         engine = self._engine
         old = (*engine.events(source), engine.array("sources", source, "amplitudes"))
         new = (times, units, np.ones(len(times)) if amplitudes is None else amplitudes)
         gone = engine.forget_arrived(source)
-        columns = [np.concatenate([before[gone:], added]) for before, added in zip(old, new, strict=True)]
+        columns: list[Any] = [np.concatenate([before[gone:], added]) for before, added in zip(old, new, strict=True)]
         engine.set_events(source, *columns)
         engine.sources[source]["stop"] = len(columns[0])
         if source == tables.INPUT_SOURCE:

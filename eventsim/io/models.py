@@ -52,6 +52,7 @@ def read_network(path: PathLike) -> Network:
             Readout(readout.attrs["population"], read_optional(readout, "classes"), readout.attrs["rule"]),
             group.attrs.get("grid"),
             group.attrs.get("input_shape"),
+            read_optional(group, "input_ids"),
         )
 
 
@@ -79,6 +80,8 @@ def _given(**values: Any) -> dict[str, Any]:
 
 def _write_network(group: h5py.Group, network: Network) -> None:
     group.attrs.update(_given(n_inputs=network.n_inputs, grid=network.grid, input_shape=network.input_shape))
+    if network.input_ids is not None:
+        group["input_ids"] = storable(network.input_ids)
     populations, connections = (group.create_group(name, track_order=True) for name in ("populations", "connections"))
     for name, population in network.populations.items():
         entry, cell = populations.create_group(name), population.cell

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from eventsim.clocked import device as devices
 from eventsim.clocked.inputs import Events
-from eventsim.clocked.kernels import add_rows
+from eventsim.clocked.tiles import add_rows
 from eventsim.jit import inlined, kernel, parallel_kernel
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 _NEGLIGIBLE = 1e-30  # a moment that is left to decay further becomes a slow subnormal number
+_WORTH_THREADS = 2**15  # parameters
 _STRIPES = 64  # rows are dealt out in turn, since busy inputs lie together
 
 
@@ -40,24 +41,27 @@ class Adam(nn.Module):
         if devices.uses_rasters(parameter.device):
             devices.fused(_descend_tensors, parameter.device)(parameter.data, moments, gradient, self.rate, self.steps)
             return
-        flat, width = parameter.detach().numpy(), parameter[0].numel()
-        rows = (flat.reshape(-1, width), moments.numpy().reshape(2, -1, width), gradient.numpy().reshape(-1, width))
-        if flat.size < 2**15:
-            _descend_row(flat.ravel(), *moments.numpy().reshape(2, -1), gradient.numpy().ravel(), self._constants(flat))
+        values, constants = parameter.detach().numpy(), self._constants(parameter)
+        if values.size < _WORTH_THREADS:
+            mean, square = moments.numpy().reshape(2, -1)
+            _descend_row(values.ravel(), mean, square, gradient.numpy().ravel(), constants)
         else:
-            _descend_rows(*rows, self._constants(flat))
+            rows = (len(values), -1)
+            _descend_rows(
+                values.reshape(rows), moments.numpy().reshape(2, *rows), gradient.numpy().reshape(rows), constants
+            )
 
     def descend_sparse(self, parameter: Tensor, moments: Tensor, inputs: Events, errors: Tensor) -> None:
         """Descend the gradient ``inputs' errors`` of ``[input, output]`` weights without storing it."""
         weights = parameter.detach().numpy()
         scratch = np.empty((_STRIPES, weights.shape[1]), weights.dtype)
         _descend_products(
-            weights, moments.numpy(), *inputs.transposed.arrays, errors.numpy(), scratch, self._constants(weights)
+            weights, moments.numpy(), *inputs.transposed.arrays, errors.numpy(), scratch, self._constants(parameter)
         )
 
-    def _constants(self, like: np.ndarray) -> np.ndarray:
+    def _constants(self, like: Tensor) -> np.ndarray:
         size, epsilon = _corrected(self.rate.item(), self.steps.item())
-        return np.array([1 - BETA_1, 1 - BETA_2, size, epsilon, _NEGLIGIBLE], like.dtype)
+        return np.array([1 - BETA_1, 1 - BETA_2, size, epsilon, _NEGLIGIBLE], devices.dtype_name(like.dtype))
 
 
 def _corrected(rate: Any, steps: Any) -> tuple[Any, Any]:

@@ -24,7 +24,7 @@ _MOST_CLASSIFIER_INPUTS = 1024
 
 
 class Target(NamedTuple):
-    """A batch's one-hot labels ``[sample, class]``, and ``[step, sample, 1]`` 1 until each sample ends, if any ends early."""
+    """A batch's labels ``[sample, class]`` and, if some samples end early, which go on, ``[step, sample, 1]``."""
 
     one_hot: Tensor
     alive: Tensor | None = None
@@ -105,7 +105,9 @@ class Block(nn.Module):
         return {"loss": loss / seen, "error": wrong / seen} if seen else {"loss": math.nan, "error": math.nan}
 
     def forward(self, x: Tensor, labels: Tensor | None = None, steps: int | None = None) -> Tensor:
-        """The spikes ``[step, sample, ...]`` for ``x[step, sample, ...]``, or with ``steps`` for a static ``x[sample, ...]``.
+        """The spikes ``[step, sample, ...]`` for ``x[step, sample, ...]``.
+
+        With ``steps``, ``x[sample, ...]`` is static and shown that many times.
 
         With ``labels``, class indices, it keeps :meth:`statistics`, and in training mode it learns.
         """
@@ -122,6 +124,7 @@ class Block(nn.Module):
     @torch.no_grad()
     def run(self, frames: Iterable[Frame], target: Target | None = None, classifies: bool = True) -> Iterator[Tensor]:
         """The spikes of each step as soon as its frame has come, so that a stack of blocks holds one step at a time."""
+        devices.follow_torch_threads()
         cell, learns = self._cell(), self.training and target is not None
         rule = RULES[self.rule](self.decay, self.threshold, self._feed_back, cell.leak.dtype)
         respond = devices.fused(_respond if learns else _only_respond, cell.leak.device)

@@ -51,6 +51,8 @@ class ELL(Classifier):
         history_: for each epoch the ``loss`` and ``error`` of each block, and any ``validation_score``.
     """
 
+    seed_: int
+
     _SAVED = ("history_", "seed_", "input_shape_")
 
     def __init__(
@@ -117,6 +119,7 @@ class ELL(Classifier):
         self.input_shape_ = (
             list(data.unit_shape or [data.n_units]) if isinstance(data, Spikes) else list(data.shape[1:])
         )
+        self._input_ids = getattr(data, "unit_ids", None)
         self._build(len(classes), saved)
         self.blocks_.to(device)
         (data, labels), held = self._split(data, labels, validation, self.seed_)
@@ -236,10 +239,8 @@ class ELL(Classifier):
             if layer.bias is not None:
                 connections.append(Connection(BIAS, name, layer.network_bias()))
             source = name
-        shape = self.input_shape_
-        return Network(
-            math.prod(shape), populations, connections, Readout(OUTPUT, classes), self.dt, shape if shape[1:] else None
-        )
+        size, shape = math.prod(self.input_shape_), self.input_shape_ if self.input_shape_[1:] else None
+        return Network(size, populations, connections, Readout(OUTPUT, classes), self.dt, shape, self._input_ids)
 
 
 def _checked(X: Any) -> Spikes | NDArray[Any]:

@@ -103,7 +103,7 @@ class ExactClassifier(Classifier):
         patterns, rng = Patterns(training[0], self._cell(spikes)), np.random.default_rng(seed)
         readout = self._readout(labels)
         weights = self._initial_weights(patterns, training[1], readout, rng)
-        self._keep(weights, patterns.cell, readout, spikes.unit_shape)
+        self._keep(weights, patterns.cell, readout, input_shape=spikes.unit_shape, input_ids=spikes.unit_ids)
         given = self.learning_rate
         self.learning_rate_ = (
             self._default_rate(patterns) if given is None else require("learning_rate", given, above=0)
@@ -163,14 +163,13 @@ class ExactClassifier(Classifier):
                     break
         self._keep_weights(best_weights)
 
-    def _keep(self, weights: NDArray[np.float64], cell: LIF, readout: Readout, shape: tuple[int, ...] | None) -> None:
-        populations = {OUTPUT: Population(len(weights), cell)}
-        self.network_ = Network(
-            weights.shape[1], populations, [Connection(INPUT, OUTPUT, weights.T)], readout, None, shape
-        )
+    def _keep(self, weights: NDArray[np.float64], cell: LIF, readout: Readout, **inputs: Any) -> None:
+        populations, connection = {OUTPUT: Population(len(weights), cell)}, Connection(INPUT, OUTPUT, weights.T)
+        self.network_ = Network(weights.shape[1], populations, [connection], readout, **inputs)
 
     def _keep_weights(self, weights: NDArray[np.float64]) -> None:
-        self._keep(weights, self.cell_, self.network_.readout, self.network_.input_shape)
+        old = self.network_
+        self._keep(weights, self.cell_, old.readout, input_shape=old.input_shape, input_ids=old.input_ids)
 
     def _cell_with(self, tau_m: float, reset: Any) -> LIF:
         require("threshold", self.threshold, above=require("rest", self.rest))

@@ -9,6 +9,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 from eventsim import feature_maps
 from eventsim.clocked import device as devices
@@ -24,6 +25,7 @@ Frame: TypeAlias = Tensor | Events
 Terms: TypeAlias = Sequence[tuple[Frame, Tensor]]
 """Inputs, each with the error at the output that it is to blame for. The gradient is the sum over them."""
 
+_NARROW = 32  # matrix libraries are three times as fast when so short a side comes first
 _DENSEST_EVENTS = 0.4  # past this share of nonzero inputs a dense product is faster
 
 
@@ -117,7 +119,7 @@ class Layer(nn.Module):
 
 
 class Dense(Layer):
-    """``weight[input, output]``. With ``thins``, the CPU turns sparse input into events, and touches only their rows."""
+    """``weight[input, output]``. With ``thins``, the CPU takes sparse input as events, and reads only their rows."""
 
     def __init__(self, pooling: Pooling, size: int, bias: bool, rng: np.random.Generator, thins: bool = False) -> None:
         super().__init__(pooling, (math.prod(pooling.shape), size), size, bias, rng)
@@ -151,6 +153,8 @@ class Dense(Layer):
         for frame, errors in terms:
             if isinstance(frame, Events):
                 kernels.add_dense(*frame.transposed.arrays, errors.numpy(), gradient.numpy()[None])
+            elif errors.shape[1] < _NARROW:
+                gradient += (errors.T @ frame).T
             else:
                 gradient.addmm_(frame.T, errors)
         adam.descend(self.weight, self.weight_moments, gradient)
@@ -174,7 +178,7 @@ class Convolution(Layer):
         return self.pooling.before(feature_maps.convolution(_array(self.weight), self.pooling.shape)[0])
 
     def _descend_weight(self, terms: Terms, adam: Adam) -> None:
-        gradients = [torch.nn.grad.conv2d_weight(frame, self.weight.shape, errors) for frame, errors in terms]
+        gradients = [conv2d_weight(frame, self.weight.shape, errors) for frame, errors in terms]
         adam.descend(self.weight, self.weight_moments, torch.stack(gradients).sum(0))
 
 

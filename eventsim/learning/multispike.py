@@ -67,7 +67,7 @@ class MultiSpikeTempotron(ExactClassifier):
     def from_weights(cls, weights: ArrayLike, **parameters: Any) -> Self:
         """A ready neuron with one weight per unit."""
         self = cls(**parameters)
-        self._keep(np.reshape(weights, (1, -1)), self._cell(None), Readout(OUTPUT, rule="number"), None)
+        self._keep(np.reshape(weights, (1, -1)), self._cell(None), Readout(OUTPUT, rule="number"))
         self.history_, self.learning_rate_ = [], self.learning_rate or 0.01
         return self
 

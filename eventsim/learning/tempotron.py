@@ -14,8 +14,13 @@ from eventsim.neuron import LIF
 from eventsim.readout import Readout
 from eventsim.spikes import Spikes
 
-_STEP = 0.4
-"""With the default rate, the fraction of the threshold by which one error moves the voltage, momentum included."""
+# The default schedules: by how much of the threshold one error moves the voltage at first, momentum included, and
+# after how many epochs that has halved. Storing many patterns needs small steps that fall slowly. With a margin the
+# aim is to generalise, for which large steps that fall fast did best in cross-validation.
+_WITHOUT_MARGIN = (0.4, 2000.0)
+_WITH_MARGIN = (2.0, 3.0)
+
+_SHARE = 0.5  # of each epoch, for one of several voters
 
 
 class Tempotron(ExactClassifier):
@@ -28,10 +33,12 @@ class Tempotron(ExactClassifier):
         tau_m: in ms. By default a fifth of the median duration of the samples.
         tau_s: in ms. By default a quarter of ``tau_m``.
         learning_rate: by default it follows the size and firing rates of the data; see ``learning_rate_``.
-        rate_halving: the rate in an epoch is ``learning_rate / (1 + epoch / rate_halving)``. None keeps it constant.
+        rate_halving: the rate in an epoch is ``learning_rate / (1 + epoch / rate_halving)``. By default a given
+            rate stays constant, and the default rate falls.
         momentum: the share of its last change that a neuron repeats at its next error.
         shunting: after a false alarm, drop the inputs later than the crossing before finding the peak.
-        margin: while training, the peak must clear the threshold by this fraction of its height above rest.
+        margin: while training, the peak must clear the threshold by this fraction of its height above rest. By
+            default 0 for a single neuron, and 0.5 where the peaks of several compete.
         voters: tempotrons per class. Each learns from its own random share of every epoch, and their mean peak decides.
         initial_weights: the deviation of random weights as a fraction of ``threshold - rest``, or the weights
             themselves, ``[unit]`` or ``[unit, neuron]``.
@@ -46,10 +53,10 @@ class Tempotron(ExactClassifier):
         rest: float = 0.0,
         threshold: float = 1.0,
         learning_rate: float | None = None,
-        rate_halving: float | None = 2000.0,
-        momentum: float = 0.99,
+        rate_halving: float | None = None,
+        momentum: float = 0.9,
         shunting: bool = True,
-        margin: float = 0.0,
+        margin: float | None = None,
         voters: int = 1,
         initial_weights: ArrayLike = 1e-3,
         max_epochs: int = 100,
@@ -79,7 +86,7 @@ class Tempotron(ExactClassifier):
         self = cls(tau_m, tau_s, initial_weights=weights, **parameters)
         rows = np.atleast_2d(np.transpose(weights))
         classes = np.arange(len(rows)) if len(rows) > 1 else np.array([False, True])
-        self._keep(rows, self._cell_with(tau_m, "shunt"), Readout(OUTPUT, classes, "peak"), None)
+        self._keep(rows, self._cell_with(tau_m, "shunt"), Readout(OUTPUT, classes, "peak"))
         self.history_, self.learning_rate_ = [], self.learning_rate or 0.01
         return self
 
@@ -122,8 +129,16 @@ class Tempotron(ExactClassifier):
             raise EventsimError(f"initial_weights has shape {weights.T.shape}, but [unit, neuron] is {shape[::-1]}")
         return weights
 
+    def _margin(self) -> float:
+        if self.margin is None:
+            return 0.5 if self.weights_.shape[1] > 1 else 0.0
+        return require("margin", self.margin, least=0, below=1)
+
+    def _schedule(self) -> tuple[float, float]:
+        return _WITH_MARGIN if self._margin() else _WITHOUT_MARGIN
+
     def _default_rate(self, patterns: Patterns) -> float:
-        return _STEP * (self.threshold - self.rest) * (1 - self.momentum) / patterns.sensitivity()
+        return self._schedule()[0] * (self.threshold - self.rest) * (1 - self.momentum) / patterns.sensitivity()
 
     def _targets(self, labels: NDArray[Any]) -> NDArray[np.int8]:
         classes, n_neurons = self.classes_, self.weights_.shape[1]
@@ -135,18 +150,20 @@ class Tempotron(ExactClassifier):
     def _epoch(
         self, patterns: Patterns, targets: NDArray[np.int8], learners: Learners, epoch: int, rng: np.random.Generator
     ) -> int:
-        halving = np.inf if self.rate_halving is None else require("rate_halving", self.rate_halving, above=0)
+        halving = self._schedule()[1] if self.learning_rate is None else np.inf
+        halving = halving if self.rate_halving is None else require("rate_halving", self.rate_halving, above=0)
         rate = self.learning_rate_ / (1 + epoch / halving)
         if self.voters > 1:
-            targets = targets * (rng.random(targets.shape) < 0.5)
+            targets = targets * (rng.random(targets.shape) < _SHARE)
         return self._show(patterns, rng.permutation(len(targets)), targets, learners, rate, self.momentum)
 
     def _show(
         self, patterns: Patterns, order: NDArray[np.int64], targets: NDArray[np.int8], learners: Learners,
         rate: float, momentum: float,
     ) -> int:  # fmt: skip
-        margin = require("margin", self.margin, least=0, below=1)
-        rule = Rule(float(rate), float(momentum), float(self.threshold - self.rest), margin, bool(self.shunting))
+        rule = Rule(
+            float(rate), float(momentum), float(self.threshold - self.rest), self._margin(), bool(self.shunting)
+        )
         ones, errors = np.ones(patterns.spikes.n_units), np.zeros(len(learners.weights), np.int64)
         for samples, trains, places in patterns.blocks(order):
             train_binary(trains, places, targets[samples], learners, rule, ones, errors)

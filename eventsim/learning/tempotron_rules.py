@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eventsim.event.dynamics import evolve, first_crossing
-from eventsim.event.peaks import Peak, Trains, add_kernels, find_peak, free_peak, highest_in_gap
+from eventsim.event.peaks import (
+    Peak,
+    Trains,
+    add_kernels,
+    amplitude_of,
+    find_peak,
+    free_peak,
+    gap_after,
+    highest_in_gap,
+)
 from eventsim.jit import helper, inlined, kernel
 
 SPIKE = np.dtype([("index", np.int64), ("delay", float), ("time", float), ("slope", float)])
@@ -90,13 +99,13 @@ def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes
     count, nearest, u, i = 0, Peak(-1, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0
     for e in range(start, trains.offsets[sample + 1]):
         event = trains.inputs[np.uint64(e)]
-        i += cell.current_gain * weights[event.unit] * event.amplitude
+        i += cell.current_gain * weights[event.unit] * amplitude_of(trains, e)
         if highest_in_gap(cell.leak_rate, event, u, i) <= nearest.height:
             u, i = u * event.leak + i * event.response, i * event.fade
             continue
-        elapsed = 0.0
+        gap, elapsed = gap_after(trains, sample, e), 0.0
         while True:
-            wait, fires = first_crossing(cell, u, i, event.gap - elapsed)
+            wait, fires = first_crossing(cell, u, i, gap - elapsed)
             if not fires:
                 break
             elapsed += wait
@@ -107,10 +116,10 @@ def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes
             count += 1
             if count == len(spikes):
                 return count, nearest
-        delay, height = free_peak(cell, u, i, event.gap - elapsed)
+        delay, height = free_peak(cell, u, i, gap - elapsed)
         if height > nearest.height:
             nearest = Peak(e, elapsed + delay, height, u, i)
-        u, i = evolve(cell, u, i, event.gap - elapsed)
+        u, i = evolve(cell, u, i, gap - elapsed)
     return count, nearest
 
 
