@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import eventsim as es
-from eventsim.io.atomic import atomic
 
 
 def run_demo(folder: Path, say: Callable[[str], None]) -> None:
@@ -37,5 +36,4 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
     es.plot.raster(test[0], ax=axes["input"]).set_title(f"Synthetic camera events: a {test.labels[0]}")
     es.plot.raster(log["hidden1"][0], ax=axes["hidden"]).set_title("ELL's hidden spikes")
     es.plot.tempotron(tempotron, test[0], ax=axes["voltage"])
-    with atomic(folder / "demo.png") as partial:
-        figure.savefig(partial, format="png", dpi=110)
+    es.plot.save(folder / "demo.png", figure, dpi=110)

@@ -17,5 +17,8 @@ MAX_WEIGHT = 1e30
 MAX_STEPS = 10**8
 """Steps of the clocked backend, or ticks of a bias, in one sample."""
 
+MAX_VOLTAGES = 2**29
+"""Recorded voltages in one log: samples times neurons times record times."""
+
 MAX_SPIKES = 20_000_000
 """The default spike budget of one simulated sample."""

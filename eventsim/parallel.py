@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from threading import Event
 from typing import Any, TypeVar
 
@@ -17,9 +18,9 @@ def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -
         for item in items:
             pending.append(submit(item))
             if len(pending) >= ahead:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     finally:
         for future in pending:
             future.cancel()
@@ -33,3 +34,11 @@ def on_threads(work: Callable[[Item, Event], Result], items: Iterable[Item], thr
             yield from in_order(lambda item: pool.submit(work, item, stop), items, 2 * threads)
         finally:
             stop.set()
+
+
+def _awaited(future: Any) -> Any:
+    """Its result. The wait comes in short spells, since Ctrl-C cannot end a long one on every system."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=0.2)
+    return future.result()

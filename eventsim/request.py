@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim.errors import EventsimError
+from eventsim.limits import MAX_VOLTAGES
 from eventsim.log import Voltages
 from eventsim.network import Network
 from eventsim.spikes import Spikes
@@ -50,6 +51,13 @@ class Request:
         if not keep:
             raise EventsimError("keep must name at least one population")
         return cls(tuple(name for name in network.populations if name in keep), chosen, times, int(max_spikes))
+
+    def check_room(self, n_samples: int) -> None:
+        count = n_samples * len(self.record_times) * sum(map(len, self.record.values()))
+        if count > MAX_VOLTAGES:
+            raise EventsimError(
+                f"{count:,} recorded voltages are past the limit of {MAX_VOLTAGES:,}; record fewer neurons, times or samples"
+            )
 
 
 class Activity(NamedTuple):

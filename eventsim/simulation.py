@@ -149,7 +149,7 @@ class Simulation:
 
     def batches(self, spikes: Spikes) -> Iterator[Log]:
         """The log in consecutive batches of samples, so that neither the data nor the log need fit in memory."""
-        self.network.check_input(spikes)
+        self._check(spikes)
         with progress_bar("Simulating", len(spikes)) as advance:
             for activity in self._activities(spikes):
                 log = self._decided(activity)
@@ -160,7 +160,7 @@ class Simulation:
         """As :meth:`batches`, on a Dask ``client`` if given, resuming from the shards in ``folder``."""
         from eventsim.io.native import open_native, write_batches
 
-        self.network.check_input(spikes)
+        self._check(spikes)
         store = None
         if folder is not None:
             identity = (self.network, self.request, self.settings)
@@ -171,6 +171,10 @@ class Simulation:
         return map_shards(
             work, spikes, "Simulating", client, store, least=1 if self.settings["backend"] == "event" else 32
         )
+
+    def _check(self, spikes: Spikes) -> None:
+        self.network.check_input(spikes)
+        self.request.check_room(len(spikes))
 
     def _activities(self, spikes: Spikes) -> Iterator[Activity]:
         if self.settings["backend"] == "clocked":

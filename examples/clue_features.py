@@ -33,15 +33,16 @@ print("spikes per feature:", np.round(means, 2), "wanted:", REWARDS)
 
 figure = Figure((10, 3.2), layout="constrained")
 trace, bars = figure.subplots(1, 2, width_ratios=[3, 1])
-times = np.arange(0, test.spikes.durations[0], 0.25)
-log = es.simulate(neuron, test.spikes[0], record=["out"], record_times=times)
-for onset, feature in test.occurrences[0]:
+shown = int(np.argsort(test.spikes.labels)[len(fired) // 2])  # a trial with the median count
+times = np.arange(0, test.spikes.durations[shown], 0.25)
+log = es.simulate(neuron, test.spikes[shown], record=["out"], record_times=times)
+for onset, feature in test.occurrences[shown]:
     trace.axvspan(onset, onset + 50, color=f"C{feature + 1}" if REWARDS[feature] else "0.8", alpha=0.45, linewidth=0)
 trace.plot(times, log.voltages["out"].values[0, :, 0], linewidth=0.7)
 trace.plot(log["out"].times, np.full(log["out"].n_events, 1.1), "k|")
 trace.set(xlabel="time (ms)", ylabel="voltage", title="A new trial: clues in colour, distractors in grey")
 bars.bar(range(len(REWARDS)), means, color=[f"C{k + 1}" if reward else "0.6" for k, reward in enumerate(REWARDS)])
 bars.plot(REWARDS, "k_", markersize=14, label="wanted")
-bars.set(xlabel="feature", ylabel="spikes per occurrence")
+bars.set(xlabel="feature", xticks=range(len(REWARDS)), ylabel="spikes per occurrence")
 bars.legend(frameon=False)
 figure.savefig(arguments.output, dpi=100)

@@ -1,7 +1,7 @@
 """ELL on MNIST, 784-800-10, with the settings of Ma, Yan, Yu and Yu (2022).
 
 Protocol: all 60,000 training images, pixels in [0, 1], batches of 100, Adam at 5e-4 divided by 5 after epochs 15, 30
-and 45 of 50, one seed. The test set is scored once, after the last epoch, and no setting was chosen on it.
+and 45 of 50, the 20 steps of the quoted figure, one seed. The test set is scored once, after the last epoch.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import eventsim as es
 parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
 parser.add_argument("folder", type=Path, nargs="?", help="holds MNIST's four idx files")
 parser.add_argument("--epochs", type=int, default=50)
-parser.add_argument("--steps", type=int, default=10)
+parser.add_argument("--steps", type=int, default=20)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--checkpoint", type=Path, help="save here after each epoch, and resume from here")
 parser.add_argument("--quick", action="store_true", help="a small run that only shows that it works")

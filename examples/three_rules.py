@@ -21,7 +21,11 @@ if arguments.recordings:
     tasks["recordings"] = es.read(arguments.recordings)
 
 for name, spikes in tasks.items():
-    for rule in ("ELL", "FELL", "BELL"):
-        ell = es.ELL(rule=rule, max_epochs=1 if arguments.quick else 10, random_state=0)
+    # BELL takes one Adam step per batch where the others take one per time step, so it also gets a higher rate.
+    for rule, rate in (("ELL", 5e-4), ("FELL", 5e-4), ("BELL", 5e-4), ("BELL", 5e-3)):
+        ell = es.ELL(rule=rule, learning_rate=rate, max_epochs=1 if arguments.quick else 10, random_state=0)
         scores = cross_val_score(ell, spikes, spikes.labels, cv=2 if arguments.quick else 5)
-        print(f"{name}, {rule}: {scores.mean():.1%} (folds from {scores.min():.1%} to {scores.max():.1%})", flush=True)
+        print(
+            f"{name}, {rule} at {rate:g}: {scores.mean():.1%} (folds from {scores.min():.1%} to {scores.max():.1%})",
+            flush=True,
+        )

@@ -7,7 +7,17 @@ import typer
 
 from eventsim.errors import EventsimError
 
-_FILES = ("train.h5", "test.h5", "tempotron.h5", "ell.h5", "log.h5", "log.csv", "report.html", "demo.png")
+_FILES = (
+    "train.h5",
+    "test.h5",
+    "tempotron.h5",
+    "ell.h5",
+    "log.h5",
+    "log.csv",
+    "log.csv.json",
+    "report.html",
+    "demo.png",
+)
 _MARK = "ABOUT.txt"
 _ABOUT = "Made by 'eventsim demo' from synthetic data. Running it again replaces these files.\n"
 

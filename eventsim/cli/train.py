@@ -137,6 +137,8 @@ def _train(
         raise es.EventsimError("only the folds of --cv run on a cluster; give --cv, or leave out --scheduler")
     if output is not None:
         check_output(output, [data, validation])
+        if output.suffix.lower() not in (".h5", ".hdf5"):
+            raise es.EventsimError(f"a model file is HDF5; give {output.name} the suffix .h5")
     samples, labels = _labelled(data, classifier)
     held = None if validation is None else _labelled(validation, classifier)
     facts: dict[str, Any] = {"classifier": type(classifier).__name__, "samples": len(labels)}

@@ -181,9 +181,10 @@ class ELL(Classifier):
             )
         self.blocks_: Any = torch.nn.ModuleList(blocks).to(checked_dtype(self.dtype))
         if saved is not None:
-            self.blocks_.load_state_dict(
-                {name: torch.tensor(array) for name, array in saved.arrays.items()}, strict=False
-            )
+            if missing := self._arrays(with_moments=False).keys() - saved.arrays.keys():
+                raise EventsimError(f"the saved classifier lacks {min(missing)}")
+            tensors = {name: torch.tensor(array) for name, array in saved.arrays.items()}
+            self.blocks_.load_state_dict(tensors, strict=False)  # only a checkpoint has Adam's state
 
     def _epoch(self, trainer: Trainer, n_samples: int, advance: Any) -> None:
         drops = sum(self.n_epochs_ >= milestone for milestone in self.milestones)
