@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -44,3 +45,21 @@ def shown(seconds):
         if seconds >= size:
             return f"{seconds / size:.3g} {unit}"
     return f"{seconds * 1e9:.3g} ns"
+
+
+_MEASURED = """
+import atexit, re, sys
+from eventsim.cli import main
+atexit.register(lambda: print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]))
+main(sys.argv[1:])
+"""
+
+
+def run_command(command, folder):
+    """The seconds and the peak resident bytes of an eventsim command in a new process, on Linux."""
+    start = time.perf_counter()
+    result = subprocess.run(
+        [sys.executable, "-c", _MEASURED, *command.split()], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return time.perf_counter() - start, int(result.stdout.split()[-1]) * 1024
