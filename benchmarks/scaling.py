@@ -42,7 +42,8 @@ row(
 longer = es.generate.poisson(1, 700, 10.0, 100_000.0, rng)
 row("Ten times the events, *layer*", f"{seconds(network, longer) / seconds(network, spikes):.1f}x the time")
 
-for name, (network, spikes) in (("layer", (network, spikes)), ("sparse", workloads.as_eventsim(workloads.sparse(rng)))):
+for name in ("layer", "sparse"):
+    network, spikes = workloads.as_eventsim(getattr(workloads, name)(rng))
     bursts, length = spikes.times // (spikes.durations[0] / 10), spikes.durations[0]
     short, long = (spikes.replace(times=spikes.times + bursts * gap, durations=length + 10 * gap) for gap in (1e4, 1e5))
     row(

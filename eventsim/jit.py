@@ -3,7 +3,11 @@
 A kernel takes arrays, allocates nothing and reports through its return value. Indices are checked before it runs.
 """
 
+import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,18 +17,37 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_KERNEL_FOLDERS = ("clocked", "comparison", "event", "learning")
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}}
 _HELPER = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
+@cache
+def _sources_digest() -> str:
+    """numba's cache looks only at a kernel's own file, and would miss a change in the helpers that it calls."""
+    package = Path(__file__).parent
+    paths = [package / "jit.py", package / "timing.py"]
+    paths += [path for folder in _KERNEL_FOLDERS for path in sorted((package / folder).glob("*.py"))]
+    sources = [source for path in paths if re.search(rb"numba|eventsim\.jit", source := path.read_bytes())]
+    return hashlib.sha256(b"".join(sources) + bytes([bool(numba.config.BOUNDSCHECK)])).hexdigest()[:12]
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    function.__qualname__ += f"_{_sources_digest()}"  # which names the cache file
+    try:
+        return cast(Function, numba.njit(cache=True, **options, **_OPTIONS)(function))
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return cast(Function, numba.njit(**options, **_OPTIONS)(function))
+
+
 def kernel(function: Function) -> Function:
     """A function that Python calls."""
-    return cast(Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
+    return _cached(function, _nrt=False)
 
 
 def parallel_kernel(function: Function) -> Function:
     """A function that Python calls, whose ``prange`` loops are spread over threads."""
-    return cast(Function, numba.njit(cache=True, parallel=True, **_OPTIONS)(function))
+    return _cached(function, parallel=True)
 
 
 def helper(function: Function) -> Function:

@@ -14,12 +14,14 @@ from eventsim.shards import shard_folder
 from eventsim.simulation import Simulation
 from eventsim.spikes import Spikes
 
+_FEW = 20  # unlabelled samples whose decisions are worth listing
+
 
 def simulate_to_file(
     path: PathLike,
     network: Network | Any,
     spikes: Spikes | Log,
-    backend: str = "event",
+    backend: str | None = None,
     *,
     client: Any = None,
     provenance: Mapping[str, Any] | None = None,
@@ -41,5 +43,7 @@ def simulate_to_file(
         assert isinstance(log, Log)
         if not is_native:
             io.write(path, log, provenance=log.settings)
-    facts = {"backend": backend, "dt": simulation.settings.get("dt"), "samples": log.n_samples}
+    facts = {name: simulation.settings.get(name) for name in ("backend", "dt")} | {"samples": log.n_samples}
+    if log.labels is None and log.decisions is not None and log.n_samples <= _FEW:
+        facts["decisions"] = log.decisions.tolist()
     return facts | {"spikes": {name: spikes.n_events for name, spikes in log.items()}, "accuracy": log.accuracy}

@@ -17,6 +17,12 @@ MAX_WEIGHT = 1e30
 MAX_STEPS = 10**8
 """Steps of the clocked backend, or ticks of a bias, in one sample."""
 
+MAX_WAITING_INPUTS = 2**29
+"""On a clock, the steps of a delay times the neurons that it leads to."""
+
+TIME_CONSTANTS = (1e-9, 1e9)
+"""The range, in ms, of a time constant other than 0 or infinity. Beyond it digits would be lost."""
+
 MAX_VOLTAGES = 2**29
 """Recorded voltages in one log: samples times neurons times record times."""
 

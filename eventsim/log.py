@@ -124,7 +124,7 @@ class Log(Summarised, Mapping[str, Spikes]):
             "settings": self.settings,
         }
 
-    def _facts(self) -> dict[str, str]:
+    def facts(self) -> dict[str, str]:
         facts = {"samples": f"{self.n_samples:,}"}
         facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}
         facts |= {name: str(self.settings[name]) for name in ("backend", "dt") if self.settings.get(name)}

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim.checks import checked_names, checked_shape, checked_size
 from eventsim.errors import EventsimError
 from eventsim.limits import MAX_WEIGHT
 from eventsim.log import agree
 from eventsim.memory import aligned
 from eventsim.neuron import LIF, PerNeuron, per_neuron
 from eventsim.readout import Readout
-from eventsim.spikes import Spikes, checked_names, checked_shape, checked_size
+from eventsim.spikes import Spikes
 from eventsim.summary import Summarised
 from eventsim.timing import positive_time, steps_in
 
@@ -39,6 +40,8 @@ class Population:
     shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.cell, LIF):
+            raise EventsimError(f"the cell of a population must be a neuron such as LIF(), not {self.cell!r}")
         object.__setattr__(self, "size", checked_size("the size of a population", self.size))
         object.__setattr__(self, "shape", checked_shape(self.shape, self.size))
         if self.v_init is not None:
@@ -109,7 +112,8 @@ class Connection:
         return float(np.min(self.delay[self.values != 0], initial=np.inf)) if np.ndim(self.delay) else self.delay
 
     def _checked_weights(self) -> Any:
-        weights = self.weights if hasattr(self.weights, "tocsr") else np.asarray(self.weights)
+        weights = self.weights.detach().cpu() if hasattr(self.weights, "detach") else self.weights  # a torch parameter
+        weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)
         if weights.ndim != 2 or weights.dtype.kind not in "biuf":
             raise EventsimError(f"the weights of {self} must be a matrix of numbers, [source, target]")
         if isinstance(weights, np.ndarray):
@@ -176,8 +180,12 @@ class Network(Summarised):
         self.n_inputs = checked_size("n_inputs", n_inputs)
         self.input_shape = checked_shape(input_shape, self.n_inputs)
         self.input_ids = None if input_ids is None else checked_names("input_ids", input_ids, self.n_inputs, "input")
+        if not isinstance(populations, Mapping) or not all(isinstance(p, Population) for p in populations.values()):
+            raise EventsimError("populations must be a dictionary such as {'out': Population(10, LIF())}")
         self._populations = dict(populations)
-        self._connections = tuple(connections)
+        self._connections = (connections,) if isinstance(connections, Connection) else tuple(connections)
+        if not all(isinstance(connection, Connection) for connection in self._connections):
+            raise EventsimError("each connection must be a Connection(source, target, weights)")
         self.grid = None if grid is None else positive_time("grid", grid)
         self._check_names()
         for connection in self.connections:
@@ -200,6 +208,11 @@ class Network(Summarised):
         """The populations in the order in which they act within an instant."""
         return [name for group in self.groups for name in group]
 
+    @property
+    def bias_period(self) -> float | None:
+        """The grid, if a connection takes the bias."""
+        return self.grid if any(c.source == BIAS for c in self.connections) else None
+
     def size_of(self, source: str) -> int:
         return self.n_inputs if source == INPUT else 1 if source == BIAS else self.populations[source].size
 
@@ -211,13 +224,13 @@ class Network(Summarised):
 
     def bias_times(self, duration: float) -> NDArray[np.float64]:
         """When the bias fires within ``[0, duration)``: never, unless a connection takes it."""
-        if self.grid is None or all(c.source != BIAS for c in self.connections):
+        if self.bias_period is None:
             return np.zeros(0)
-        return np.arange(int(steps_in(duration, self.grid)), dtype=np.float64) * self.grid
+        return np.arange(int(steps_in(duration, self.bias_period)), dtype=np.float64) * self.bias_period
 
     def sources(self, spikes: Spikes) -> dict[str, Spikes]:
         """What comes from outside in these samples: the input, and the bias if a connection takes it."""
-        if all(c.source != BIAS for c in self.connections):
+        if self.bias_period is None:
             return {INPUT: spikes}
         ticks = ((times, np.zeros(len(times), np.uint32)) for times in map(self.bias_times, spikes.durations))
         return {INPUT: spikes, BIAS: Spikes.from_samples(ticks, 1, spikes.durations)}
@@ -257,7 +270,7 @@ class Network(Summarised):
             "grid_ms": self.grid,
         }
 
-    def _facts(self) -> dict[str, str]:
+    def facts(self) -> dict[str, str]:
         facts = {"inputs": f"{self.n_inputs:,}"}
         facts |= {f"population {name}": f"{p.size:,} neurons, {p.cell}" for name, p in self.populations.items()}
         for number, c in enumerate(self.connections, 1):

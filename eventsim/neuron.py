@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim.errors import EventsimError
+from eventsim.limits import TIME_CONSTANTS
 
 PerNeuron: TypeAlias = float | NDArray[np.float64]
 
@@ -51,6 +52,12 @@ class LIF:
             raise EventsimError("the arrays of a LIF must all have one value per neuron, but their lengths differ")
         if np.any(self.tau_m <= 0) or np.any(self.tau_s < 0) or np.any(self.refractory < 0):
             raise EventsimError("tau_m must be positive, and tau_s and refractory must not be negative")
+        taus, (shortest, longest) = np.append(self.tau_m, self.tau_s), TIME_CONSTANTS
+        if ((taus > 0) & (taus < shortest) | (taus > longest) & (taus < np.inf)).any():
+            raise EventsimError(
+                f"time constants must lie from {shortest:g} to {longest:g} ms; "
+                "use tau_m=inf for no leak, and tau_s=0 for jumps"
+            )
         if self.reset_kind == "hold" and np.any(np.greater_equal(self.reset, self.threshold)):
             raise EventsimError("a reset at or over threshold would fire for ever; lower the reset")
         if self.reset_kind == "subtract" and np.any(self.rest >= self.threshold):
@@ -97,8 +104,8 @@ class LIF:
     def peak_time(self) -> NDArray[np.float64]:
         """When the kernel peaks, in ms after the input."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            excess = self.tau_s * self.leak_rate - 1.0
-            return np.where(self.tau_s > 0, self.tau_s * np.where(excess == 0, 1.0, np.log1p(excess) / excess), 0.0)
+            ratio = self.tau_s * self.leak_rate
+            return np.where(self.tau_s > 0, self.tau_s * np.where(ratio == 1, 1.0, np.log(ratio) / (ratio - 1)), 0.0)
 
     @cached_property
     def current_gain(self) -> NDArray[np.float64]:
@@ -121,11 +128,6 @@ class LIF:
         after = np.maximum(elapsed, 0.0)
         value = self.current_gain * self.current_response(after) + self.jump_gain * np.exp(-self.leak_rate * after)
         return np.where(np.greater_equal(elapsed, 0), value, 0.0)
-
-    def kernel_slope(self, elapsed: ArrayLike) -> NDArray[np.float64]:
-        """The derivative of :meth:`kernel`, taken from the right."""
-        current = self.current_gain * np.exp(-self.current_rate * np.maximum(elapsed, 0.0))
-        return np.where(np.greater_equal(elapsed, 0), current - self.leak_rate * self.kernel(elapsed), 0.0)
 
     def __str__(self) -> str:
         def shown(value: Any) -> str:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import checked_labels
 from eventsim.errors import EventsimError
 from eventsim.neuron import PerNeuron
-from eventsim.spikes import checked_labels
 
 
 @dataclass(frozen=True, eq=False)

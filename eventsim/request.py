@@ -56,7 +56,7 @@ class Request:
         count = n_samples * len(self.record_times) * sum(map(len, self.record.values()))
         if count > MAX_VOLTAGES:
             raise EventsimError(
-                f"{count:,} recorded voltages are past the limit of {MAX_VOLTAGES:,}; record fewer neurons, times or samples"
+                f"{count:,} recorded voltages are past the limit of {MAX_VOLTAGES:,}; record fewer of them"
             )
 
 

@@ -33,7 +33,7 @@ _WORTH_A_THREAD = 200_000
 def simulate(
     network: Network | Any,
     spikes: Spikes | Log,
-    backend: Literal["event", "clocked"] = "event",
+    backend: Literal["event", "clocked"] | None = None,
     *,
     dt: float | None = None,
     device: str | None = None,
@@ -49,7 +49,7 @@ def simulate(
     """Run ``network``, or a fitted classifier's network, on every sample of ``spikes``.
 
     Args:
-        backend: ``"event"`` is exact; ``"clocked"`` works in steps of ``dt``.
+        backend: ``"event"``, the default, is exact; ``"clocked"`` works in steps of ``dt``.
         dt: the clocked backend's step in ms. By default the step that the network was trained on, if any.
         device: ``"cpu"`` or ``"cuda"``, for the clocked backend. By default CUDA where there is one.
         dtype: ``"float32"`` or ``"float64"``, for the clocked backend.
@@ -74,7 +74,8 @@ def as_network(model: Network | Any) -> Network:
     """A network as it is, or the network of a fitted classifier."""
     network = getattr(model, "network_", model)
     if not isinstance(network, Network):
-        raise EventsimError(f"expected a Network or a fitted classifier, not this {type(model).__name__}")
+        hint = "call its fit first" if hasattr(model, "fit") else "check the order of the arguments"
+        raise EventsimError(f"expected a Network or a fitted classifier, not this {type(model).__name__}; {hint}")
     return network
 
 
@@ -88,7 +89,7 @@ class Simulation:
     def __init__(
         self,
         network: Network | Any,
-        backend: str = "event",
+        backend: str | None = None,
         *,
         dt: float | None = None,
         device: str | None = None,
@@ -100,6 +101,9 @@ class Simulation:
         max_spikes: int = MAX_SPIKES,
         threads: int | None = None,
     ) -> None:
+        if backend is None and dt is not None:
+            raise EventsimError("dt is for the clocked backend; add backend='clocked' (--backend clocked)")
+        backend = backend or "event"
         self.network = as_network(network)
         self.request = Request.checked(self.network, keep, record, record_times, max_spikes)
         self.duration = None if duration is None else positive_time("duration", duration)
@@ -118,10 +122,9 @@ class Simulation:
                 from eventsim.clocked.device import checked_device
 
                 checked_device(device)  # a missing GPU is the first thing to say
-            if dt is not None or device not in (None, "cpu"):
-                raise EventsimError(
-                    "dt and device are for the clocked backend (--backend clocked); the event backend has neither"
-                )
+                raise EventsimError("the event backend runs on the CPU; a device is for the clocked backend")
+            if dt is not None:
+                warnings.warn("the event backend has no time step, so dt is not used", stacklevel=3)
             from eventsim.event.backend import EventBackend
 
             self._backend = EventBackend(self.network, self.request)

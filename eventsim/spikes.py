@@ -10,10 +10,21 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from eventsim.checks import (
+    checked_labels,
+    checked_names,
+    checked_numbers,
+    checked_offsets,
+    checked_shape,
+    checked_size,
+    checked_units,
+    frozen,
+    per_sample,
+)
 from eventsim.errors import EventsimError
-from eventsim.limits import MAX_DURATION, MAX_UNITS, MAX_WEIGHT
+from eventsim.limits import MAX_DURATION, MAX_WEIGHT
 from eventsim.summary import Summarised
 from eventsim.timing import INSTANT, positive_time, step_of
 
@@ -88,10 +99,12 @@ class Spikes(Summarised):
         ``n_units`` defaults to the size of ``unit_shape``, or else to the highest unit plus one. Other keywords are
         those of :class:`Spikes`.
         """
-        pairs = [(np.atleast_1d(times), np.atleast_1d(units)) for times, units in samples]
+        pairs = [(np.asarray(times), np.asarray(units)) for times, units in samples]
         for i, (times, units) in enumerate(pairs):
             if times.shape != units.shape or times.ndim != 1:
-                raise EventsimError(f"sample {i} needs one unit per time, but has {times.shape} and {units.shape}")
+                raise EventsimError(
+                    f"give [(times, units), ...] with one unit per time; sample {i} has {times.shape} and {units.shape}"
+                )
         units = _joined([units for _, units in pairs])
         if n_units is None:
             shape = details.get("unit_shape")
@@ -275,7 +288,7 @@ class Spikes(Summarised):
             "classes": classes and dict(zip(map(str, classes[0].tolist()), classes[1].tolist(), strict=True)),
         }
 
-    def _facts(self) -> dict[str, str]:
+    def facts(self) -> dict[str, str]:
         layout = f" ({' x '.join(map(str, self.unit_shape))})" if self.unit_shape else ""
         facts = {"samples": f"{len(self):,}", "units": f"{self.n_units:,}{layout}", "events": f"{self.n_events:,}"}
         if len(self):
@@ -291,7 +304,7 @@ class Spikes(Summarised):
         """An unchecked copy, for changes that keep the invariants."""
         changed = copy.copy(self)
         for name, value in changes.items():
-            setattr(changed, name, _frozen(value) if isinstance(value, np.ndarray) else value)
+            setattr(changed, name, frozen(value) if isinstance(value, np.ndarray) else value)
         return changed
 
     def _with_samples(self, rows: NDArray[np.int64]) -> Self:
@@ -304,7 +317,9 @@ class Spikes(Summarised):
 
     def _rows(self, key: Any) -> NDArray[np.int64]:
         if isinstance(key, Integral):
-            return np.array([range(len(self))[int(key)]])
+            if not -len(self) <= int(key) < len(self):
+                raise IndexError(f"there is no sample {key} among these {len(self)}")
+            return np.array([int(key) % len(self)])
         if isinstance(key, slice):
             return np.arange(*key.indices(len(self)))
         return np.atleast_1d(np.arange(len(self))[key])
@@ -324,9 +339,9 @@ class Spikes(Summarised):
         self.resolution = None if resolution is None else positive_time("resolution", resolution)
 
     def _set_events(self, times: ArrayLike, units: ArrayLike, offsets: ArrayLike, amplitudes: ArrayLike | None) -> None:
-        t = _numbers("times", times, np.float64)
-        u = _unit_indices(units, self.n_units)
-        a = None if amplitudes is None else _numbers("amplitudes", amplitudes, np.float64)
+        t = checked_numbers("times", times, np.float64)
+        u = checked_units(units, self.n_units)
+        a = None if amplitudes is None else checked_numbers("amplitudes", amplitudes, np.float64)
         self.offsets = checked_offsets(offsets, len(t))
         if len(u) != len(t) or (a is not None and len(a) != len(t)):
             raise EventsimError(f"each of the {len(t)} times needs one unit, and one amplitude if any has one")
@@ -342,9 +357,9 @@ class Spikes(Summarised):
         if (self.offsets[np.searchsorted(self.offsets, drops)] != drops).any():
             order = np.lexsort((t, self.sample_indices))
             t, u, a = t[order], u[order], None if a is None else a[order]
-        self.times: NDArray[np.float64] = _frozen(t)
-        self.units: NDArray[np.uint32] = _frozen(u)
-        self.amplitudes: NDArray[np.float64] | None = None if a is None else _frozen(a)
+        self.times: NDArray[np.float64] = frozen(t)
+        self.units: NDArray[np.uint32] = frozen(u)
+        self.amplitudes: NDArray[np.float64] | None = None if a is None else frozen(a)
 
     def _set_samples(
         self,
@@ -353,7 +368,7 @@ class Spikes(Summarised):
         class_names: Sequence[str] | None,
         origins: ArrayLike | None,
     ) -> None:
-        self.durations = _per_sample("duration", durations, len(self))
+        self.durations = per_sample("duration", durations, len(self))
         if len(self) and not (self.durations.min() > 0 and self.durations.max() <= MAX_DURATION):
             bad = self.durations[np.argmin((self.durations > 0) & (self.durations <= MAX_DURATION))]
             raise EventsimError(
@@ -362,7 +377,7 @@ class Spikes(Summarised):
             )
         self.labels = None if labels is None else checked_labels(labels, len(self))
         self.class_names = None if class_names is None else tuple(map(str, class_names))
-        self.origins = None if origins is None else _per_sample("origin", origins, len(self))
+        self.origins = None if origins is None else per_sample("origin", origins, len(self))
 
 
 _FIELDS = (
@@ -387,79 +402,5 @@ def contiguous_runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> list
     return list(map(slice, starts[np.append(True, breaks)].tolist(), stops[np.append(breaks, True)].tolist()))
 
 
-def checked_size(name: str, size: Any) -> int:
-    if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_UNITS:
-        raise EventsimError(f"{name} must be a whole number from 1 to {MAX_UNITS:,}, not {size}")
-    return int(size)
-
-
-def checked_shape(shape: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
-    if shape is None:
-        return None
-    shape = tuple(int(n) for n in shape)
-    if math.prod(shape) != size or min(shape, default=1) < 1:
-        raise EventsimError(f"the shape {shape} does not hold {size} units")
-    return shape
-
-
-def checked_offsets(offsets: ArrayLike, n_events: int) -> NDArray[np.int64]:
-    offsets = _numbers("offsets", offsets, np.int64)
-    if not len(offsets) or offsets[0] != 0 or offsets[-1] != n_events or (offsets[1:] < offsets[:-1]).any():
-        raise EventsimError(f"offsets must rise from 0 to the number of events, {n_events}")
-    return _frozen(offsets)
-
-
-def checked_labels(labels: ArrayLike, n_samples: int) -> NDArray[Any]:
-    labels = checked_names("labels", labels, n_samples, "sample")
-    if labels.dtype.kind == "f" and np.isnan(labels).any():
-        raise EventsimError(f"the label of sample {int(np.isnan(labels).argmax())} is NaN; label or drop that sample")
-    return labels
-
-
-def _frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view: kernels trust the indices that were checked here."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
 def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     return np.concatenate([array for array in arrays if len(array)] or [np.zeros(0, np.int64)])
-
-
-def _numbers(name: str, values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.ndim != 1 or array.dtype.kind not in "biuf":
-        raise EventsimError(f"{name} must be a flat array of numbers, not {array.dtype} of shape {array.shape}")
-    return np.ascontiguousarray(array, dtype)
-
-
-def _unit_indices(units: ArrayLike, n_units: int) -> NDArray[np.uint32]:
-    units = _numbers("units", units)
-    if units.dtype.kind == "f" and (units != np.floor(units)).any():
-        raise EventsimError(f"units must be whole numbers, not {units[np.argmax(units != np.floor(units))]}")
-    if len(units) and (units.max() >= n_units or (units.dtype.kind != "u" and units.min() < 0)):
-        bad = units[np.argmax((units < 0) | (units >= n_units))]
-        raise EventsimError(f"unit {bad} is out of range: with n_units={n_units}, units run from 0 to {n_units - 1}")
-    return units.astype(np.uint32, copy=False)
-
-
-def _per_sample(name: str, values: ArrayLike, n_samples: int) -> NDArray[np.float64]:
-    column = _numbers(name, np.full(n_samples, values) if np.ndim(values) == 0 else values, np.float64)
-    if len(column) != n_samples:
-        raise EventsimError(f"give one {name}, or one for each of the {n_samples} samples, not {len(column)}")
-    return _frozen(column)
-
-
-def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArray[Any]:
-    """Labels or ids, as an array of numbers or of text."""
-    array = np.asarray(values)
-    if array.dtype.kind in "OT":
-        array = np.array(array.tolist())
-    if array.dtype.kind == "S":
-        array = np.char.decode(array, "utf-8")
-    if array.shape != (size,) or array.dtype.kind not in "biufU":
-        raise EventsimError(
-            f"{name} must hold one number or text per {owner} ({size}), not {array.dtype} {array.shape}"
-        )
-    return _frozen(array)

@@ -6,16 +6,16 @@ from html import escape
 class Summarised:
     """Gives ``repr`` and a notebook table to a class that can list facts about itself."""
 
-    def _facts(self) -> dict[str, str]:
+    def facts(self) -> dict[str, str]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        facts = "".join(f"\n  {name}: {fact}" for name, fact in self._facts().items())
+        facts = "".join(f"\n  {name}: {fact}" for name, fact in self.facts().items())
         return f"<{type(self).__name__}{facts}>"
 
     def _repr_html_(self) -> str:
         rows = "".join(
             f'<tr><th>{escape(name)}</th><td style="text-align:left">{escape(fact)}</td></tr>'
-            for name, fact in self._facts().items()
+            for name, fact in self.facts().items()
         )
         return f"<table><caption>{type(self).__name__}</caption>{rows}</table>"

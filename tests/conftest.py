@@ -1,7 +1,5 @@
-import hashlib
 import os
 import tarfile
-import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,11 +8,6 @@ from hypothesis import settings
 
 from eventsim.cli import main
 
-# numba's cache misses a change in a helper that lives in another file than its kernel, so key it on all kernels.
-_sources = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "eventsim").rglob("*.py"))]
-_kernels = b"".join(source for source in _sources if b"eventsim.jit" in source or b"numba" in source)
-_digest = hashlib.sha256(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:16]
-os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"eventsim-kernels-{_digest}"))
 os.environ.setdefault("MPLBACKEND", "agg")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -36,6 +37,18 @@ def test_run_decides_as_the_trained_classifier_predicts(cli, kind, training, run
     assert ran["accuracy"] == trained["train_accuracy"] == answer(cli("info", "log.h5", "--json"))["accuracy"]
     assert trained["cv_accuracy"] == pytest.approx(np.mean(trained["cv_scores"]), abs=1e-4)
     assert answer(cli("info", "m.h5", "--json"))["epochs"] == 3
+
+
+@pytest.mark.parametrize("output", ["a.nwb", "a.h5 --to sonata", "a.h5 --to shd", "a.csv"])
+def test_an_earlier_export_can_be_replaced(cli, output):
+    assert [cli("convert", "data.h5", *output.split()).status for _ in range(2)] == [0, 0]
+
+
+def test_run_says_when_its_decisions_need_care(cli):
+    es.save("silent.h5", es.Network(512, {"out": es.Population(2)}, grid=10.0))
+    notes = cli("run", "silent.h5", "data.h5", "-o", "log.h5").err
+    assert "--backend clocked runs it as trained" in notes
+    assert "no neuron fired" in notes
 
 
 def test_training_twice_gives_the_same_model(cli):
@@ -71,6 +84,9 @@ def test_run_writes_any_format_and_records_voltages(cli, folder):
         ("train tempotron data.h5", "give -o MODEL"),
         ("train tempotron data.h5 -o out.h5 --tau-m -1", "tau_m must be"),
         ("train tempotron data.h5 -o out.csv", "model file"),
+        ("convert data.h5 model.h5", "exists and holds a model"),
+        ("train tempotron data.h5 -o other.h5", "exists and holds spikes"),
+        ("convert data.h5 lab.nwb", "not written by eventsim"),
         ("info cut.h5", "cut.h5 is cut off"),
         ("demo .", "did not make"),
         *(
@@ -88,6 +104,8 @@ def test_a_mistake_is_one_line_and_changes_nothing(cli, folder, arguments, messa
     for name in ("notes.h5", "out.h5", "log.h5"):
         (folder / name).write_text("earlier work")
     es.write("other.h5", es.generate.poisson(4, 5, 10.0, 100.0, seed=0))
+    with h5py.File("lab.nwb", "w") as file:
+        file["units/spike_times"] = [0.5]
     before = {path: path.read_bytes() for path in folder.iterdir()}
     result = cli(*arguments.split())
     assert (result.status, result.out, result.err.count("\n")) == (1, "", 1)

@@ -18,6 +18,7 @@ pytestmark = [
 @pytest.fixture
 def replays(monkeypatch):
     """Grows by one for each graph that is replayed."""
+    torch.compiler.reset()
     calls, replay = [], torch.cuda.CUDAGraph.replay
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: calls.append(replay(graph)))
     return calls
@@ -72,5 +73,5 @@ def test_the_peak_readout_on_the_default_device():
     spikes = es.generate.moving_shapes(30, seed=0)
     tempotron = es.Tempotron(max_epochs=3, random_state=0).fit(spikes)
     cuda, cpu = (es.simulate(tempotron, spikes, "clocked", dt=0.5, dtype="float64", device=d) for d in (None, "cpu"))
-    assert cuda.settings["device"] == "cuda"
+    assert cuda.settings["device"].startswith("cuda")
     np.testing.assert_allclose(cuda.scores, cpu.scores, atol=1e-9)

@@ -31,8 +31,16 @@ def test_disorder_is_sorted_with_its_units_and_amplitudes(spikes):
 
 @pytest.mark.parametrize(
     ("key", "labels"),
-    [(0, "a"), (-1, "c"), (slice(1, None), "bc"), (slice(None, None, -1), "cba"), ([2, 0, 0], "caa"), ([], "")]
-    + [(np.array([True, False, True]), "ac"), ((np.array([1]), ...), "b")],
+    [
+        (0, "a"),
+        (-1, "c"),
+        (slice(1, None), "bc"),
+        (slice(None, None, -1), "cba"),
+        ([2, 0, 0], "caa"),
+        ([], ""),
+        (np.array([True, False, True]), "ac"),
+        ((np.array([1]), ...), "b"),
+    ],
 )
 def test_indexing(spikes, key, labels):
     chosen = spikes[key]
@@ -91,13 +99,15 @@ def test_the_kernel_peaks_at_one():
     assert es.LIF(15.0, 3.75).kernel(5.0) == pytest.approx(2.116534736 * (np.exp(-5 / 15) - np.exp(-5 / 3.75)))
     for tau_s in (1e-3, 8.0, 8.0 + 1e-12, 30.0):
         cell = es.LIF(8.0, tau_s)
-        assert (cell.kernel(cell.peak_time), cell.kernel_slope(cell.peak_time)) == pytest.approx((1, 0), abs=1e-12)
+        assert cell.kernel(cell.peak_time) == pytest.approx(1, abs=1e-12)
+        assert (cell.kernel(cell.peak_time * np.array([0.999, 1.001])) < 1).all()
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
         ({"tau_m": 0}, "tau_m must be positive"),
+        ({"tau_m": 1e15}, "tau_m=inf for no leak"),
         ({"tau_s": np.nan}, "finite"),
         ({"reset": 1.0}, "at or over threshold"),
         ({"reset": "zero"}, "'subtract', 'shunt' or a voltage"),
@@ -163,6 +173,18 @@ def test_data_that_does_not_fit_is_refused(spikes):
     tempotron = es.Tempotron(max_epochs=1).fit(spikes.replace(unit_ids=[3, 7, 9, 42]))
     with pytest.raises(es.EventsimError, match="unit 8 where the model was trained on 7"):
         tempotron.predict(spikes.replace(unit_ids=[3, 8, 9, 42]))
+
+
+def test_a_delay_of_too_many_steps_is_refused(spikes):
+    with pytest.raises(es.EventsimError, match="too many to hold"):
+        es.simulate(one_layer(np.ones((4, 1000)), es.LIF(), delay=1e7), spikes, "clocked", dt=0.1)
+
+
+def test_checked_indices_cannot_be_changed_afterwards():
+    units = np.zeros(1, np.uint32)
+    spikes = es.Spikes([1.0], units, [0, 1], n_units=1)
+    units[0] = 99
+    assert spikes.units.tolist() == [0]
 
 
 def test_a_rounding_is_reported(spikes):

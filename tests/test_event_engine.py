@@ -14,6 +14,7 @@ from scipy import sparse
 import eventsim as es
 from eventsim.event import backend, driver, dynamics
 from eventsim.event.layout import cell_table
+from eventsim.event.tables import DONE
 from eventsim.jit import kernel
 
 TAUS = st.sampled_from([(20, 5), (4, 12), (8, 8), (8, 8 + 1e-9), (8, 8.39), (8, 8.43), (50, 0.1), (0.5, 30), (10, 0)])
@@ -98,6 +99,20 @@ def test_the_vector_paths_miss_nothing_that_the_plain_one_finds(rest, density):
     plain = run(np.append(21.0, np.full(300, 20.0)))
     assert plain.n_events > 3000
     assert_same_spikes(run(20.0), plain.times, plain.units, 1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 2, 300])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_silence_takes_no_work(size, kind, monkeypatch):
+    """Three months with two events need no second call of the kernel, even on very little fuel."""
+    calls, run_samples = [], driver.run_samples
+    monkeypatch.setattr(driver, "_FUEL", 200_000)
+    monkeypatch.setattr(driver, "run_samples", lambda *tables: calls.append(run_samples(*tables)) or DONE)
+    network = es.Network(
+        1, {"out": es.Population(size)}, [es.Connection("input", "out", kind(np.full((1, size), 0.5)))]
+    )
+    es.simulate(network, es.Spikes.from_samples([([1.0, 4e9], [0, 0])], 1, 8e9))
+    assert calls == [DONE]
 
 
 def test_a_burst_of_simultaneous_inputs_cannot_overflow_the_queue():

@@ -35,7 +35,8 @@ def test_the_main_job(cli, nmnist_folder, tmp_path, monkeypatch):
     log = es.read("log.h5")
     assert log.accuracy > 0.85
     assert len(libsonata.SpikeReader("sonata.h5")["out"].get()) == log["out"].n_events
-    coarse, fine = json.loads(cli(*"compare tempotron.h5 test.h5 --dt 2 --dt 0.5 --json".split()).out)["rows"]
+    compared = cli("compare", "tempotron.h5", "test.h5", "--dt", 2, "--dt", 0.5, "--json")
+    coarse, fine = json.loads(compared.out)["rows"]
     assert fine["decisions_changed"] <= 1
     assert fine["mean_shift_ms"] < coarse["mean_shift_ms"]
 

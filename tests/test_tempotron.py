@@ -40,9 +40,8 @@ def test_voltage_derivative_and_peak_are_the_sum_of_kernels(seed, taus):
     elapsed, inputs = times[:, None] - sample.times, weights[sample.units] * sample.amplitudes[:, None]
     voltage = tempotron.kernel(elapsed) @ inputs - 0.5
     np.testing.assert_allclose(tempotron.voltage(sample, times), voltage, atol=1e-10)
-    np.testing.assert_allclose(
-        tempotron.derivative(sample, times), tempotron.cell_.kernel_slope(elapsed) @ inputs, atol=1e-10
-    )
+    slope = (tempotron.kernel(elapsed + 1e-7) - tempotron.kernel(elapsed)) / 1e-7 @ inputs
+    np.testing.assert_allclose(tempotron.derivative(sample, times), slope, atol=1e-6)
     (peak_times,), (heights,) = tempotron.peak(sample)
     np.testing.assert_allclose(heights, voltage.max(axis=0), atol=5e-3)
     assert (heights >= voltage.max(axis=0) - 1e-10).all()
@@ -56,7 +55,7 @@ def test_a_miss_raises_the_weights_by_the_kernels_at_the_peak(label):
     update = tempotron.weight_update(sample, label)
     np.testing.assert_allclose(update[:, 0], 0.1 * tempotron.kernel(tempotron.peak(sample)[0].item() - sample.times))
     assert not tempotron.weight_update(sample, False).any()
-    np.testing.assert_allclose(tempotron.adapt(sample, [label]).weights_, [[0.3], [0.2], [0.1]] + update)
+    np.testing.assert_allclose(tempotron.adapt(sample, [label]).weights_, np.array([[0.3], [0.2], [0.1]]) + update)
 
 
 def test_shunting_drops_the_inputs_after_a_false_alarm():
@@ -66,6 +65,17 @@ def test_shunting_drops_the_inputs_after_a_false_alarm():
     np.testing.assert_allclose(
         plain.weight_update(sample, False)[:, 0], -plain.contributions(sample, plain.peak(sample)[0].item())
     )
+
+
+def test_shunting_also_acts_with_a_margin():
+    tempotron = es.Tempotron.from_weights([0.6, 1.2, 3.0], 10.0, 2.5, margin=0.5, learning_rate=1)
+    np.testing.assert_allclose(tempotron.weight_update(pattern([0, 30, 80]), False)[:, 0], [-0.067, -1, 0], atol=1e-3)
+
+
+def test_a_peak_at_the_threshold_is_no_miss():
+    tempotron = es.Tempotron.from_weights([1.0], 10.0, 0.0)
+    assert tempotron.predict(pattern([5.0])).all()
+    assert not tempotron.weight_update(pattern([5.0]), True).any()
 
 
 def test_momentum_acts_on_errors_only():

@@ -40,11 +40,15 @@ def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace an input."""
+def check_output(output: Path, inputs: Iterable[Path | None], is_model: bool = False) -> None:
+    """Refuse, before any long work, an output that cannot be written or would replace the wrong file."""
     if not output.absolute().parent.is_dir():
         raise EventsimError(f"cannot write {output}: the folder {output.parent} does not exist")
     if output.is_dir():
         raise EventsimError(f"cannot write {output}: it is a folder; give a file name")
     if output.exists() and any(source and source.exists() and output.samefile(source) for source in inputs):
         raise EventsimError(f"{output} is also an input, and writing would destroy it; choose another output name")
+    if output.is_file():
+        from eventsim.io.replacing import check_replaceable
+
+        check_replaceable(output, is_model)

@@ -73,7 +73,7 @@ def show_conversion(conversion: Any) -> None:
 
     show(conversion.account.lines())
     for path, data in conversion.written.items():
-        print(f"wrote {path}", *(f"  {name}: {fact}" for name, fact in data._facts().items()), sep="\n")
+        print(f"wrote {path}", *(f"  {name}: {fact}" for name, fact in data.facts().items()), sep="\n")
         if not isinstance(data, Log) and len(data) > 1 and (empty := int((data.counts == 0).sum())):
             note(f"note: {empty:,} samples have no events; --drop-empty leaves them out")
 

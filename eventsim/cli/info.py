@@ -28,4 +28,4 @@ def info(
     else:
         content = es.open(file)
         facts = {"kind": "log" if isinstance(content, es.Log) else "recording"}
-    show(facts | (content.describe() if as_json else content._facts()), as_json)
+    show(facts | (content.describe() if as_json else content.facts()), as_json)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import eventsim as es
-from eventsim.cli.common import AsJson, Data, Device, Model, Scheduler, SourceDt, check_output, show
+from eventsim.cli.common import AsJson, Data, Device, Model, Scheduler, SourceDt, check_output, note, show
 from eventsim.limits import MAX_SPIKES
 
 
@@ -15,7 +15,7 @@ def run(
     model: Model,
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The log to write, in any writable format.")],
-    backend: Annotated[str, typer.Option(help="event, which is exact, or clocked.")] = "event",
+    backend: Annotated[str | None, typer.Option(help="event, which is exact, or clocked. Default: event.")] = None,
     dt: Annotated[
         float | None, typer.Option(help="The clocked step in ms. Default: the model's training step.")
     ] = None,
@@ -55,4 +55,9 @@ def run(
             dt=dt, device=device, dtype=dtype, duration=duration, keep=keep, record=record, record_times=times,
             max_spikes=max_spikes, threads=threads,
         )  # fmt: skip
+    if network.grid and outcome["backend"] == "event" and spikes.resolution != network.grid:
+        note(f"note: the model was trained in steps of {network.grid:g} ms; --backend clocked runs it as trained")
+    if outcome["samples"] and not any(outcome["spikes"].values()) and network.readout.rule != "peak":
+        hint = "--source-dt, the data and the weights" if source_dt else "the data and the weights"
+        note(f"note: no neuron fired, so every decision is a tie; check {hint}")
     show(outcome | {"seconds": time.perf_counter() - began, "log": str(output)}, as_json)

@@ -12,7 +12,7 @@ from eventsim.cli.common import AsJson, Data, Device, Scheduler, Seed, check_out
 train = typer.Typer(no_args_is_help=True, help="Train a classifier on labelled recordings.", rich_markup_mode=None)
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="The model file to write.")]
-Folds = Annotated[int | None, typer.Option("--cv", min=2, metavar="FOLDS", help="Give a cross-validated score.")]
+Folds = Annotated[int | None, typer.Option("--cv", min=2, metavar="FOLDS", help="Score on shuffled folds.")]
 Epochs = Annotated[int, typer.Option("--epochs", "--max-epochs", min=1, help="The most passes over the data.")]
 Validation = Annotated[Path | None, typer.Option(help="Labelled data to score after each epoch.")]
 ValidationFraction = Annotated[float | None, typer.Option(help="Or the share of the data to hold out for that.")]
@@ -120,7 +120,7 @@ def ell(
         **{name: value for name, value in given.items() if value is not None},
     )  # fmt: skip
     if checkpoint is not None:
-        check_output(checkpoint, [data, validation])
+        check_output(checkpoint, [data, validation], is_model=True)
     show(_train(classifier, data, output, cv, validation, scheduler, checkpoint=checkpoint), as_json)
 
 
@@ -128,6 +128,8 @@ def _train(
     classifier: Any, data: Path, output: Path | None, folds: int | None, validation: Path | None,
     scheduler: str | None, **fitting: Any,
 ) -> dict[str, Any]:  # fmt: skip
+    import numpy as np
+
     from eventsim.learning.validation import cross_validated
     from eventsim.shards import connected
 
@@ -136,7 +138,7 @@ def _train(
     if scheduler is not None and folds is None:
         raise es.EventsimError("only the folds of --cv run on a cluster; give --cv, or leave out --scheduler")
     if output is not None:
-        check_output(output, [data, validation])
+        check_output(output, [data, validation], is_model=True)
         if output.suffix.lower() not in (".h5", ".hdf5"):
             raise es.EventsimError(f"a model file is HDF5; give {output.name} the suffix .h5")
     samples, labels = _labelled(data, classifier)
@@ -146,6 +148,7 @@ def _train(
         with connected(scheduler) as client:
             scores = cross_validated(classifier, samples, labels, folds, client)
         facts |= {"cv_accuracy": float(scores.mean()), "cv_scores": scores.round(4).tolist()}
+        facts["largest_class"] = float(np.unique(labels, return_counts=True)[1].max() / len(labels))
     if output is not None:
         began = time.perf_counter()
         classifier.fit(samples, labels, validation=held, **fitting)

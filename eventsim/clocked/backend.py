@@ -14,6 +14,8 @@ from eventsim.clocked.recorder import Recorder
 from eventsim.clocked.rounding import lags_of, roundings
 from eventsim.clocked.stepping import Layer, Stepper
 from eventsim.clocked.synapses import EventSynapses, RasterSynapses
+from eventsim.errors import EventsimError
+from eventsim.limits import MAX_WAITING_INPUTS
 from eventsim.network import Network
 from eventsim.request import Activity, Request
 from eventsim.spikes import Spikes
@@ -42,6 +44,12 @@ class ClockedBackend:
         self._synapses = [kind(c, lags_of(c, network, dt), like) for c in network.connections]
         self._width = sum(p.size for p in network.populations.values()) + self._rasters * network.n_inputs
         self._shape = (0, 0)
+        for c, synapses in zip(network.connections, self._synapses, strict=True):
+            if synapses.longest * network.size_of(c.target) > MAX_WAITING_INPUTS:
+                raise EventsimError(
+                    f"the delay of {c} is {synapses.longest:,} steps, too many to hold its inputs; "
+                    "use a larger step or the event backend"
+                )
 
     def batch_size(self, longest: float) -> int:
         """How many samples of up to ``longest`` ms to run side by side."""

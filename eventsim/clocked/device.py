@@ -1,8 +1,9 @@
 """Choosing a device, and all the code that only CUDA runs: fusing elementwise work and replaying graphs."""
 
+import threading
+import warnings
 from collections.abc import Callable, Hashable
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import numba
@@ -13,6 +14,8 @@ from eventsim.errors import EventsimError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MOST_GRAPHS = 64
+_MOST_VARIANTS = 64  # of one compiled function: there are more kinds of neuron than torch's default allows
+_launching = threading.Lock()  # a capture must not meet another thread's capture or compilation
 
 
 def checked_device(name: str | torch.device | None) -> torch.device:
@@ -52,18 +55,24 @@ def follow_torch_threads() -> None:
 
 
 def fused(function: Function, device: torch.device) -> Function:
-    """``function`` with its elementwise operations fused into one kernel, on CUDA with Triton."""
-    return _compiled(function) if device.type == "cuda" and _has_triton(device) else function
+    """``function`` with its elementwise operations fused into one kernel, on CUDA where Triton works."""
+    return _compiled(function) if device.type == "cuda" and _can_compile(device) else function
 
 
 @cache
 def _compiled(function: Any) -> Any:
-    return torch.compile(function, dynamic=True)
+    return torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS)(torch.compile(function, dynamic=True))
 
 
 @cache
-def _has_triton(device: torch.device) -> bool:
-    return find_spec("triton") is not None and torch.cuda.get_device_capability(device) >= (7, 0)
+def _can_compile(device: torch.device) -> bool:
+    """It takes Triton, a recent GPU, a C compiler and Python's headers, so the only sure test is to try."""
+    try:
+        torch.compile(lambda x: x.exp() + 1)(torch.ones(2, device=device))
+    except Exception as error:
+        warnings.warn(f"steps run unfused, since torch.compile fails here: {type(error).__name__}", stacklevel=2)
+        return False
+    return True
 
 
 class Replay:
@@ -77,12 +86,13 @@ class Replay:
         self._device = device
         self._graphs: dict[Hashable, torch.cuda.CUDAGraph | None] = {}
         self._pool: Any = None
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def __call__(self, key: Hashable, work: Callable[[], object]) -> None:
         if self._device.type != "cuda":
             work()
             return
-        with torch.cuda.device(self._device):
+        with _launching, torch.cuda.device(self._device):
             if key not in self._graphs:
                 if len(self._graphs) < _MOST_GRAPHS:
                     self._graphs[key] = None
@@ -91,7 +101,7 @@ class Replay:
             graph = self._graphs[key]
             if graph is None:
                 graph = self._graphs[key] = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, pool=self._pool):
+                with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                     work()
                 self._pool = graph.pool()  # no graph leaves a result in its own memory, so they can share it
             graph.replay()

@@ -103,8 +103,8 @@ class DeviceEvents:
     """Events that are sent to a device once, and laid out as rasters there without waiting for the host."""
 
     def __init__(self, events: Events, device: torch.device) -> None:
-        steps, samples, places = events.coordinates()
-        self._offsets = offsets_of(np.bincount(samples, minlength=len(events)))
+        steps, _, places = events.coordinates()
+        self._bounds = np.diff(events.bounds, prepend=events.bounds[:, :1]).cumsum().reshape(events.bounds.shape)
         self._steps, self._units, self._values = (
             torch.from_numpy(column).to(device)
             for column in (steps.astype(np.int32), events.units[places].astype(np.int32), events.values[places])
@@ -112,13 +112,12 @@ class DeviceEvents:
 
     def fill(self, raster: Tensor, samples: NDArray[np.int64], first_step: int = 0) -> None:
         """Write the chosen samples, from ``first_step`` on, to a ``[step, sample, unit]`` raster."""
-        counts = self._offsets[samples + 1] - self._offsets[samples]
-        offsets, total = offsets_of(counts), int(counts.sum())
-        plan = torch.from_numpy(np.stack([counts, self._offsets[samples] - offsets[:-1]]))
-        repeats, shifts = plan.to(raster.device, non_blocking=True)
-        columns = torch.repeat_interleave(repeats, output_size=total)
-        places = torch.arange(total, device=raster.device) + shifts[columns]
-        steps = self._steps[places].long() - first_step
-        inside = (steps >= 0) & (steps < len(raster))
-        slots = (steps.remainder(len(raster)) * raster.shape[1] + columns) * raster.shape[2] + self._units[places]
-        raster.zero_().view(-1).index_add_(0, slots, self._values[places] * inside)
+        edges = np.minimum([[first_step], [first_step + len(raster)]], len(self._bounds.T) - 1)
+        starts, stops = self._bounds[samples, edges]
+        offsets = offsets_of(stops - starts)
+        plan = torch.from_numpy(np.stack([stops - starts, starts - offsets[:-1]]))
+        counts, shifts = plan.to(raster.device, non_blocking=True)
+        columns = torch.repeat_interleave(counts, output_size=int(offsets[-1]))
+        places = torch.arange(len(columns), device=raster.device) + shifts[columns]
+        rows = (self._steps[places].long() - first_step) * raster.shape[1] + columns
+        raster.zero_().view(-1).index_copy_(0, rows * raster.shape[2] + self._units[places], self._values[places])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.network import BIAS, Connection, Network
+from eventsim.network import Connection, Network
 from eventsim.timing import nearest_steps
 
 
@@ -30,9 +30,8 @@ def roundings(network: Network, dt: float) -> list[str]:
         if error > 1e-9 * dt:
             change = f"by up to {error:g} ms" if np.ndim(span) else f"from {span:g} to {steps * dt:g} ms"
             notes.append(f"{what} was rounded {change}")
-    has_bias = any(c.source == BIAS for c in network.connections)
-    if has_bias and network.grid and abs(nearest_steps(network.grid, dt) * dt - network.grid) > 1e-9 * dt:
-        notes.append(f"the bias, which fires every {network.grid:g} ms, was rounded down to steps of {dt:g} ms")
+    if (period := network.bias_period) and abs(nearest_steps(period, dt) * dt - period) > 1e-9 * dt:
+        notes.append(f"the bias, which fires every {period:g} ms, was rounded down to steps of {dt:g} ms")
     return notes
 
 

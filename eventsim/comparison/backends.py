@@ -1,6 +1,7 @@
 """``compare``: which time step is enough for this network on this data?"""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ def compare(
     """
     if isinstance(network, Spikes | Log):
         raise EventsimError("compare takes a model and its data; for two logs use compare_logs")
+    if not isinstance(tolerance, Tolerance | None):
+        raise EventsimError(f"tolerance says what is limited, as in Tolerance(decisions=0.01), not {tolerance!r}")
     network, spikes = as_network(network), as_spikes(spikes)
     network.check_input(spikes)
     if not len(spikes):
@@ -82,11 +85,15 @@ def compare(
         chaotic,
         list(_notes(rows, on_grid, chaotic, spikes, tolerance)),
         settings,
-        lambda row, where: replay(sweep, spikes[where["sample"]], row, where),
+        partial(_replayed, sweep, spikes),
         exact={"accuracy": rows[0]["accuracy_exact"], **tally["exact"]},
         on_grid=on_grid,
         is_empty=silent and network.readout.rule != "peak",
     )
+
+
+def _replayed(sweep: Sweep, spikes: Spikes, row: Row, where: Row) -> Any:
+    return replay(sweep, spikes[where["sample"]], row, where)
 
 
 def _checked_steps(dt: Any, spikes: Spikes) -> tuple[float, ...]:

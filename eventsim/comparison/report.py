@@ -64,8 +64,21 @@ class Report:
     def verdict_lines(self) -> list[str]:
         """The conclusion, and then the reasons for it."""
         if self.is_empty:
-            return ["No step can be recommended.", "No neuron fired on either backend; check the data and the weights."]
-        return sweep_verdict(self.rows, self.tolerance) if self.is_sweep else logs_verdict(self.rows[0], self.tolerance)
+            return [
+                "No step can be recommended.",
+                "No neuron fired on either backend; check the data, the weights and a NIR graph's source_dt.",
+            ]
+        lines = (
+            sweep_verdict(self.rows, self.tolerance) if self.is_sweep else logs_verdict(self.rows[0], self.tolerance)
+        )
+        if self.chaotic and "spikes" in self.tolerance.limits:
+            lines.append("In recurrent populations the limit on spikes is on firing statistics, not on single spikes.")
+        chosen = next((row for row in self.rows if row["dt"] == self.recommended_dt), None) if self.is_sweep else None
+        if chosen and chosen["decisions_changed"] and "decisions" not in self.tolerance.limits:
+            lines.append(
+                f"Decisions were not judged: {chosen['decisions_changed']:,} of {self.n_samples:,} change there."
+            )
+        return lines
 
     @property
     def telling_row(self) -> Row | None:

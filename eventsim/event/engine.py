@@ -164,5 +164,5 @@ def _lookahead(population: Any, t: float) -> float:
 
     A near horizon keeps the queue short, and a far one makes sweeps rare. In silence it recedes geometrically.
     """
-    growth = min(8.0, population.size / (population.deliveries + 1))
+    growth = min(8.0, population.size / population.deliveries) if population.deliveries else 8.0
     return max((t - population.swept) * growth, _SHORTEST_LOOKAHEAD)

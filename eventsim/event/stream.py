@@ -11,7 +11,7 @@ from eventsim.event import tables
 from eventsim.event.driver import Engine
 from eventsim.limits import MAX_SPIKES
 from eventsim.log import Log
-from eventsim.network import BIAS, Network
+from eventsim.network import Network
 from eventsim.spikes import Spikes, offsets_of
 from eventsim.streaming.lazy import blocks
 from eventsim.timing import positive_time
@@ -50,10 +50,10 @@ class Stream:
             raise EventsimError("an earlier piece was cut short, so this stream cannot go on; start a new one")
         self._busy = True
         self._extend(tables.INPUT_SOURCE, piece.times, piece.units, piece.amplitudes)
-        if self.network.grid and any(c.source == BIAS for c in self.network.connections):
-            ticks = np.arange(self._ticks, int(until / self.network.grid) + 1)
+        if period := self.network.bias_period:
+            ticks = np.arange(self._ticks, int(until / period) + 1)
             self._ticks += len(ticks)
-            self._extend(tables.BIAS_SOURCE, ticks * self.network.grid, np.zeros(len(ticks), np.uint32), None)
+            self._extend(tables.BIAS_SOURCE, ticks * period, np.zeros(len(ticks), np.uint32), None)
         known = {name: self._trim_log(self._engine.source_of[name]) for name in self.network.populations}
         self._until[0] = until
         self._engine.proceed()
@@ -88,7 +88,7 @@ class Stream:
 
     def _extend(self, source: int, times: np.ndarray, units: np.ndarray, amplitudes: np.ndarray | None) -> None:
         engine = self._engine
-        old = (*engine.events(source), engine.array("sources", source, "amplitudes"))
+        old: tuple[Any, ...] = (*engine.events(source), engine.array("sources", source, "amplitudes"))
         new = (times, units, np.ones(len(times)) if amplitudes is None else amplitudes)
         gone = engine.forget_arrived(source)
         columns: list[Any] = [np.concatenate([before[gone:], added]) for before, added in zip(old, new, strict=True)]

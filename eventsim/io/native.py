@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import checked_offsets
 from eventsim.errors import EventsimError, FormatError
 from eventsim.io import container
 from eventsim.io.atomic import PathLike
@@ -20,7 +21,7 @@ from eventsim.limits import MAX_EVENTS_PER_SAMPLE
 from eventsim.log import Log, Voltages
 from eventsim.network import INPUT
 from eventsim.progress import progress_bar
-from eventsim.spikes import Spikes, checked_offsets
+from eventsim.spikes import Spikes
 from eventsim.streaming.lazy import LazySpikes, pieces
 from eventsim.streaming.spool import Columns, read_extents
 

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from eventsim.checks import checked_labels
 from eventsim.errors import EventsimError
 from eventsim.io.models import ClassifierState
 from eventsim.log import agree
 from eventsim.network import Network
-from eventsim.spikes import checked_labels
 
 Labelled = tuple[Any, NDArray[Any]]
 
@@ -123,6 +123,8 @@ def labels_of(X: Any, y: ArrayLike | None) -> NDArray[Any]:
 
 
 def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
+    if labels.dtype.kind == "f" and (labels % 1).any() and len(np.unique(labels)) > max(len(labels) / 2, 10):
+        raise EventsimError("the labels look like measurements, with few repeats; a classifier needs classes")
     classes = np.unique(labels)
     if len(classes) < 2:
         raise EventsimError(f"training needs at least two classes, but the labels hold only {classes.tolist()}")

@@ -122,7 +122,8 @@ class MultiSpikeTempotron(ExactClassifier):
         self, patterns: Patterns, targets: NDArray[np.int64], learners: Learners, epoch: int, rng: np.random.Generator
     ) -> int:
         rule = Rule(float(self.learning_rate_), float(self.momentum), float(self.threshold - self.rest), 0.0, False)
-        ones, spikes, errors = np.ones(patterns.spikes.n_units), np.empty(_MOST_SPIKES, SPIKE), np.zeros(1, np.int64)
-        for samples, trains, places in patterns.blocks(rng.permutation(len(targets))):
-            train_counts(trains, places, targets[samples], learners, rule, ones, spikes, errors)
-        return int(errors[0])
+        ones, spikes = np.ones(patterns.spikes.n_units), np.empty(_MOST_SPIKES, SPIKE)
+        return sum(
+            train_counts(trains, places, targets[samples], learners, rule, ones, spikes)
+            for samples, trains, places in patterns.blocks(rng.permutation(len(targets)))
+        )

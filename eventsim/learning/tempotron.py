@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim.errors import EventsimError
 from eventsim.learning.base import classes_in, labels_of, require, require_whole
 from eventsim.learning.exact import OUTPUT, ExactClassifier, Patterns
-from eventsim.learning.tempotron_rules import Learners, Rule, train_binary
+from eventsim.learning.tempotron_rules import SPIKE, Learners, Rule, train_binary, train_voters
 from eventsim.log import as_spikes
 from eventsim.neuron import LIF
 from eventsim.readout import Readout
@@ -20,8 +20,6 @@ from eventsim.spikes import Spikes
 _WITHOUT_MARGIN = (0.4, 2000.0)
 _WITH_MARGIN = (2.0, 3.0)
 
-_SHARE = 0.5  # of each epoch, for one of several voters
-
 
 class Tempotron(ExactClassifier):
     """Classifies by the peak voltage of exact neurons: one for two classes, and otherwise one per class.
@@ -30,7 +28,7 @@ class Tempotron(ExactClassifier):
     and down after a false alarm.
 
     Args:
-        tau_m: in ms. By default a fifth of the median duration of the samples.
+        tau_m: in ms. By default a fifth of the median duration of the samples, or a tenth with several voters.
         tau_s: in ms. By default a quarter of ``tau_m``.
         learning_rate: by default it follows the size and firing rates of the data; see ``learning_rate_``.
         rate_halving: the rate in an epoch is ``learning_rate / (1 + epoch / rate_halving)``. By default a given
@@ -39,7 +37,8 @@ class Tempotron(ExactClassifier):
         shunting: after a false alarm, drop the inputs later than the crossing before finding the peak.
         margin: while training, the peak must clear the threshold by this fraction of its height above rest. By
             default 0 for a single neuron, and 0.5 where the peaks of several compete.
-        voters: tempotrons per class. Each learns from its own random share of every epoch, and their mean peak decides.
+        voters: tempotrons per class. Their mean peak decides, and when it errs each learns at its own peak, without
+            shunting. In the first epoch each learns at its own point of the sample, so that they differ.
         initial_weights: the deviation of random weights as a fraction of ``threshold - rest``, or the weights
             themselves, ``[unit]`` or ``[unit, neuron]``.
         validation_fraction, patience: see :meth:`fit`.
@@ -111,7 +110,8 @@ class Tempotron(ExactClassifier):
         return self.network_.readout.scores(self.peak(X)[1], self.threshold)
 
     def _cell(self, spikes: Spikes) -> LIF:
-        return self._cell_with(float(np.median(spikes.durations)) / 5 if self.tau_m is None else self.tau_m, "shunt")
+        usual = float(np.median(spikes.durations)) / (5 if self.voters == 1 else 10)
+        return self._cell_with(usual if self.tau_m is None else self.tau_m, "shunt")
 
     def _readout(self, labels: NDArray[Any]) -> Readout:
         return Readout(OUTPUT, classes_in(labels), "peak")
@@ -153,18 +153,17 @@ class Tempotron(ExactClassifier):
         halving = self._schedule()[1] if self.learning_rate is None else np.inf
         halving = halving if self.rate_halving is None else require("rate_halving", self.rate_halving, above=0)
         rate = self.learning_rate_ / (1 + epoch / halving)
-        if self.voters > 1:
-            targets = targets * (rng.random(targets.shape) < _SHARE)
-        return self._show(patterns, rng.permutation(len(targets)), targets, learners, rate, self.momentum)
+        return self._show(patterns, rng.permutation(len(targets)), targets, learners, rate, self.momentum, epoch == 0)
 
     def _show(
         self, patterns: Patterns, order: NDArray[np.int64], targets: NDArray[np.int8], learners: Learners,
-        rate: float, momentum: float,
+        rate: float, momentum: float, is_first: bool = False,
     ) -> int:  # fmt: skip
         rule = Rule(
             float(rate), float(momentum), float(self.threshold - self.rest), self._margin(), bool(self.shunting)
         )
-        ones, errors = np.ones(patterns.spikes.n_units), np.zeros(len(learners.weights), np.int64)
+        ones, peaks, errors = np.ones(patterns.spikes.n_units), np.empty(self.voters, SPIKE), 0
         for samples, trains, places in patterns.blocks(order):
-            train_binary(trains, places, targets[samples], learners, rule, ones, errors)
-        return int(errors.sum())
+            lesson = (trains, places, targets[samples], learners, rule, ones)
+            errors += train_binary(*lesson) if self.voters == 1 else train_voters(*lesson, is_first, peaks)
+        return errors

@@ -62,33 +62,67 @@ def _peak_to_raise(trains: Trains, sample: int, weights: Any, ones: Any) -> Peak
 
 
 @kernel
-def train_binary(
-    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, errors: Any
-) -> None:
-    """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, -1 if not, 0 to skip."""
+def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any) -> int:
+    """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, and -1 if not."""
+    errors, bar = 0, np.nextafter(rule.threshold, 0.0)  # to pass the bar is to reach the threshold
     for k in range(len(order)):
         sample = order[k]
         for j in range(len(learners.weights)):
             sign, weights = wanted[k, j], learners.weights[j]
-            if sign == 0:
-                continue
             # Most trials are right, and for those it is enough to know whether the threshold is passed at all.
-            peak = find_peak(trains, sample, weights, rule.threshold * (1.0 + sign * rule.margin), True)
+            peak = find_peak(trains, sample, weights, bar * (1.0 + sign * rule.margin), True)
             if (peak.index >= 0) == (sign > 0):
                 continue
-            if sign < 0 and rule.shunting and peak.height >= rule.threshold:
+            shunts = sign < 0 and rule.shunting
+            if shunts and peak.height <= bar:  # inside the margin so far; it may still fire later
+                peak = find_peak(trains, sample, weights, bar, True)
+            if shunts and peak.index >= 0:
                 # Inputs after the crossing are dropped, and what remains may peak beyond them.
-                peak = find_peak(trains, sample, weights, rule.threshold, True) if rule.margin else peak
                 index = peak.index
                 delay = free_peak(trains.cells[0], peak.u, peak.i, trains.durations[sample] - trains.times[index])[0]
             else:
                 peak = _peak_to_raise(trains, sample, weights, ones)
                 index, delay = peak.index, peak.delay
-            errors[j] += 1
+            errors += 1
             if index >= 0:
                 _start_update(learners, j, rule.momentum)
                 add_kernels(trains, sample, index, delay, sign * rule.rate, learners.velocity[j])
                 _finish_update(learners, j)
+    return errors
+
+
+@kernel
+def train_voters(
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spread: bool, peaks: Any
+) -> int:
+    """As :func:`train_binary`, for classes of ``len(peaks)`` voters that err, and learn, together: by their mean peak.
+
+    With ``spread`` each voter learns at its own point of the sample and not at its peak, which makes them differ.
+    """
+    errors, voters = 0, len(peaks)
+    for k in range(len(order)):
+        sample = order[k]
+        start, stop = trains.offsets[sample], trains.offsets[sample + 1]
+        for first in range(0, len(learners.weights), voters):
+            sign, total = wanted[k, first], 0.0
+            for v in range(voters):
+                peak = find_peak(trains, sample, learners.weights[first + v], 0.0, False)
+                peaks[v].index, peaks[v].delay, total = peak.index, peak.delay, total + peak.height
+            if (total / voters >= rule.threshold * (1.0 + sign * rule.margin)) == (sign > 0):
+                continue
+            errors += voters
+            for v in range(voters):
+                index, delay = peaks[v].index, peaks[v].delay
+                if spread:
+                    index, delay = start + (stop - start) * (v + 1) // voters - 1, 0.0
+                elif index < 0 and sign > 0:
+                    peak = _peak_to_raise(trains, sample, learners.weights[first + v], ones)
+                    index, delay = peak.index, peak.delay
+                if index >= start:
+                    _start_update(learners, first + v, rule.momentum)
+                    add_kernels(trains, sample, index, delay, sign * rule.rate, learners.velocity[first + v])
+                    _finish_update(learners, first + v)
+    return errors
 
 
 @helper
@@ -161,19 +195,20 @@ def critical_threshold(
 
 @kernel
 def train_counts(
-    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spikes: Any, errors: Any
-) -> None:
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spikes: Any
+) -> int:
     """Show the samples in ``order`` to one neuron that should fire ``wanted[k]`` spikes at the kth."""
-    weights, velocity = learners.weights[0], learners.velocity[0]
+    errors, weights, velocity = 0, learners.weights[0], learners.velocity[0]
     for k in range(len(order)):
         sample = order[k]
         count = _respond(trains, sample, weights, rule.threshold, spikes)[0]
         if count == wanted[k]:
             continue
-        errors[0] += 1
+        errors += 1
         _start_update(learners, 0, rule.momentum)
         rank, step = (count, -rule.rate) if count > wanted[k] else (count + 1, rule.rate)
         if critical_threshold(trains, sample, weights, rule.threshold, 1e-9, spikes[:rank], step, velocity) == 0:
             peak = _peak_to_raise(trains, sample, weights, ones)
             add_kernels(trains, sample, peak.index, peak.delay, step, velocity)
         _finish_update(learners, 0)
+    return errors

@@ -26,7 +26,8 @@ def learning_curve(classifier: Any, ax: Axes | None = None) -> Axes:
         raise EventsimError("this model has no history of training to draw")
     epochs = [figures["epoch"] for figures in history]
     errors = np.array([np.atleast_1d(figures["error"]) for figures in history]).T
-    curves = {"training" if len(errors) == 1 else f"training, block {k}": curve for k, curve in enumerate(errors, 1)}
+    name = "training" if "loss" in history[0] else "training: updates per neuron and sample"
+    curves = {name if len(errors) == 1 else f"training, block {k}": curve for k, curve in enumerate(errors, 1)}
     if any("validation_score" in figures for figures in history):
         curves["validation"] = 1 - np.array([figures.get("validation_score", np.nan) for figures in history])
     ax, style = prepared(ax), "o-" if len(epochs) <= 30 else "-"

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim.checks import checked_labels
 from eventsim.errors import EventsimError
 from eventsim.limits import MAX_SAMPLES
-from eventsim.spikes import Spikes, checked_labels, offsets_of
+from eventsim.spikes import Spikes, offsets_of
 from eventsim.streaming import spool
 from eventsim.streaming.account import tally
 from eventsim.streaming.clock import since

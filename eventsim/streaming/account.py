@@ -42,7 +42,7 @@ class Account(Summarised):
         rare = {"not selected": self.deselected, "repeated in overlapping trials": self.repeated}
         return {name: f"{count:,}" for name, count in (usual | rare).items() if count or name in usual}
 
-    _facts = lines
+    facts = lines
 
 
 _open_accounts: ContextVar[tuple[Account, ...]] = ContextVar("accounts", default=())

@@ -8,13 +8,14 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import checked_offsets
 from eventsim.errors import EventsimError
 from eventsim.io import container
 from eventsim.io.container import blaming, present, read_array
 from eventsim.io.manifest import KEY, Manifest, Timeline
 from eventsim.io.options import Reading
 from eventsim.log import Log
-from eventsim.spikes import Spikes, checked_offsets
+from eventsim.spikes import Spikes
 from eventsim.streaming.clock import in_milliseconds
 from eventsim.streaming.collector import Importer
 from eventsim.streaming.sorter import Sorter

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import eye_array
 
+from eventsim.checks import checked_size
 from eventsim.errors import EventsimError
 from eventsim.io.atomic import PathLike
 from eventsim.io.container import blaming
@@ -20,7 +21,6 @@ from eventsim.io.nir.neurons import NEURONS, Clock, Neurons, driven, neurons_of
 from eventsim.io.nir.wiring import LINEAR, Paths, Stage, connections_of, scaled, stage_of, summed
 from eventsim.network import BIAS, INPUT, Network
 from eventsim.readout import Readout
-from eventsim.spikes import checked_size
 
 _NOT_SECONDS = 0.1
 """No framework steps by a tenth of a second or more, so a file with such a step counts in ms, or in steps."""
