@@ -12,7 +12,7 @@ parser.add_argument("--quick", action="store_true", help="a small run that only 
 arguments = parser.parse_args()
 
 spikes = es.read(arguments.recordings) if arguments.recordings else es.generate.moving_shapes(100, seed=0)
-for classifier in (es.Tempotron(), es.ELL(), es.Tempotron(voters=20, max_epochs=20)):
+for classifier in (es.Tempotron(), es.ELL(), es.Tempotron(voters=12, max_epochs=10)):
     classifier.set_params(random_state=0, **({"max_epochs": 1} if arguments.quick else {}))
     scores = cross_val_score(classifier, spikes, spikes.labels, cv=5)
     print(f"{classifier}: {scores.mean():.1%} (folds from {scores.min():.1%} to {scores.max():.1%})", flush=True)
