@@ -9,6 +9,7 @@ from cases import assert_same_spikes, by_unit, load_cases, network_case, one_lay
 from scipy import sparse
 
 import eventsim as es
+from eventsim.feature_maps import convolution
 
 pytestmark = pytest.mark.filterwarnings("ignore::eventsim.RoundingWarning")
 
@@ -45,6 +46,24 @@ def test_random_network_matches_the_reference(run, seed):
     for name in network.populations:
         assert_same_spikes(log[name][1], *columns(expected[name]), tolerance=1e-8)
         np.testing.assert_allclose(log.voltages[name].values[1], voltages[name], atol=1e-8)
+
+
+@pytest.mark.parametrize(("channels", "groups", "shared_weights"), [(5, 1, True), (19, 1, False), (8, 2, True)])
+@pytest.mark.parametrize("dt", [0.1, 10.0])
+def test_unrolled_convolutions_act_as_their_dense_weights(run, channels, groups, shared_weights, dt):
+    rng = np.random.default_rng(channels)
+    kernels = rng.normal(0.1, 0.4, (channels, 2 // groups, 3, 2))
+    weights, shape = convolution(kernels, (2, 7, 6), stride=(2, 1), padding=1, groups=groups)
+    weights.data *= 1.0 if shared_weights else rng.random(weights.nnz)
+    spikes = es.generate.poisson(3, 84, 20.0, 60.0, rng)
+    spikes = spikes.replace(amplitudes=rng.random(spikes.n_events))
+    populations, logs = {"map": es.Population(weights.shape[1], es.LIF(tau_s=0.0), shape=shape)}, []
+    for matrix in (weights, weights.toarray()):
+        network = es.Network(84, populations, [es.Connection("input", "map", matrix, 10.0)])
+        logs.append(run(network, spikes, dt, record=["map"], record_times=[20.0, 50.0]))
+    assert logs[0]["map"].n_events > 10
+    np.testing.assert_array_equal(logs[0]["map"].unit_counts(), logs[1]["map"].unit_counts())
+    np.testing.assert_allclose(logs[0].voltages["map"].values, logs[1].voltages["map"].values, atol=1e-12)
 
 
 def test_worked_cases_on_the_event_backend(shared):

@@ -11,7 +11,7 @@ from eventsim.clocked import device as devices
 from eventsim.clocked.inputs import DeviceEvents, binned
 from eventsim.clocked.neuron import Cell
 from eventsim.clocked.recorder import Recorder
-from eventsim.clocked.rounding import lags_of, roundings
+from eventsim.clocked.rounding import roundings
 from eventsim.clocked.stepping import Layer, Stepper
 from eventsim.clocked.synapses import EventSynapses, RasterSynapses
 from eventsim.errors import EventsimError
@@ -41,7 +41,7 @@ class ClockedBackend:
         }
         self._rasters = devices.uses_rasters(like.device)
         kind = RasterSynapses if self._rasters else EventSynapses
-        self._synapses = [kind(c, lags_of(c, network, dt), like) for c in network.connections]
+        self._synapses = [kind(c, network, dt, like) for c in network.connections]
         self._width = sum(p.size for p in network.populations.values()) + self._rasters * network.n_inputs
         self._shape = (0, 0)
         for c, synapses in zip(network.connections, self._synapses, strict=True):

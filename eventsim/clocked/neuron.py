@@ -60,9 +60,9 @@ class State(NamedTuple):
     """1 where it may, else 0."""
 
     @classmethod
-    def zeros(cls, cell: Cell, shape: tuple[int, ...]) -> "State":
+    def zeros(cls, cell: Cell, like: Tensor) -> "State":
         needed = (True, cell.response is not None, cell.pause is not None, cell.pause is not None)
-        return cls(*(cell.leak.new_zeros(shape if is_needed else 0) for is_needed in needed))
+        return cls(*(torch.zeros_like(like) if is_needed else like.new_zeros(0) for is_needed in needed))
 
     def restart(self, v: Tensor) -> None:
         self.v.copy_(v)

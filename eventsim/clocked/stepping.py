@@ -22,9 +22,9 @@ class Layer:
 
     def __init__(self, population: Population, cell: Cell, chunk: int, n_samples: int, longest_lag: int) -> None:
         self.cell, self._step = cell, devices.fused(step, cell.leak.device)
-        self.state = State.zeros(cell, (n_samples, population.size))
         self.inputs = cell.leak.new_empty((chunk + longest_lag, n_samples, population.size))
         self.spikes = cell.leak.new_empty((chunk, n_samples, population.size))
+        self.state = State.zeros(cell, self.spikes[0])
         self._start = cell.leak.new_tensor(np.asarray(population.v_start - population.cell.rest))
         self._rows = list(zip(self.inputs.unbind(), self.spikes.unbind(), strict=False))
         self._probed: Tensor | None = None
@@ -38,7 +38,7 @@ class Layer:
     def track_peak(self) -> None:
         """Also run copies of the neurons that never fire, with their voltage at each step in ``unreset_trace``."""
         self._silent_cell = self.cell._replace(reset_kind="subtract", pause=None)
-        self._unreset = State.zeros(self._silent_cell, tuple(self.state.v.shape))
+        self._unreset = State.zeros(self._silent_cell, self.state.v)
         self._integrate = devices.fused(integrate, self.spikes.device)
         self.unreset_trace = torch.empty_like(self.spikes)
 

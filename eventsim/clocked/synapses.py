@@ -10,18 +10,21 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from eventsim.clocked import kernels
+from eventsim.clocked.channels import add_channels, by_position
 from eventsim.clocked.inputs import Events
+from eventsim.clocked.rounding import lags_of
 from eventsim.clocked.tiles import tiled
-from eventsim.network import Connection
+from eventsim.network import Connection, Network
 
 _LARGEST_DENSE = 2**26  # a GPU multiplies a dense matrix of up to this many entries faster than a sparse one
 
 
 class Synapses:
-    """A connection with its delays in whole steps, ``lags``: one for all, or one like each of ``synapses()``."""
+    """A connection with its delays in whole steps, from ``shortest`` to ``longest``."""
 
-    def __init__(self, connection: Connection, lags: NDArray[np.int64]) -> None:
+    def __init__(self, connection: Connection, network: Network, dt: float) -> None:
         self.source, self.target = connection.source, connection.target
+        self._lags = lags = lags_of(connection, network, dt)
         self.shortest, self.longest = (int(lags.min()), int(lags.max())) if lags.size else (1, 1)
         self._is_matrix = not connection.is_sparse and self.shortest == self.longest
 
@@ -29,18 +32,22 @@ class Synapses:
 class EventSynapses(Synapses):
     """Takes lists of events, on the CPU. The cost follows the events."""
 
-    def __init__(self, connection: Connection, lags: NDArray[np.int64], like: Tensor) -> None:
-        super().__init__(connection, lags)
+    def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
+        super().__init__(connection, network, dt)
         self._kernel: Callable[..., None]
+        dtype, shape = like.numpy().dtype, network.populations[self.target].shape
         if self._is_matrix:
-            tiles = tiled(connection.weights, like.numpy().dtype)
+            tiles = tiled(connection.weights, dtype)
             jobs = math.lcm(len(tiles), torch.get_num_threads())
             self._kernel, self._arrays = kernels.add_tiled, [tiles, np.zeros((jobs, tiles.shape[2]), tiles.dtype)]
             return
+        if shape and self.shortest == self.longest and (arrays := by_position(connection.weights, shape, dtype)):
+            self._kernel, self._arrays = add_channels, arrays
+            return
         starts, targets, weights, _ = connection.synapses()
-        extra = (lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
+        extra = (self._lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
         self._kernel = kernels.add_sparse
-        self._arrays = [starts, targets.view(np.uint32), _tensor(weights, like).numpy(), extra]
+        self._arrays = [starts, targets.view(np.uint32), weights.astype(dtype), extra]
 
     def deliver(self, activity: Events, inputs: Tensor) -> None:
         self._kernel(*activity.arrays, *self._arrays, inputs.numpy()[self.shortest :])
@@ -49,8 +56,8 @@ class EventSynapses(Synapses):
 class RasterSynapses(Synapses):
     """Takes ``[step, sample, unit]`` rasters, on any device. Every shape is fixed, and nothing waits for the host."""
 
-    def __init__(self, connection: Connection, lags: NDArray[np.int64], like: Tensor) -> None:
-        super().__init__(connection, lags)
+    def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
+        super().__init__(connection, network, dt)
         self._spread = self.longest - self.shortest + 1
         self._matrix: Tensor | None = None
         if self._is_matrix:
@@ -60,7 +67,7 @@ class RasterSynapses(Synapses):
 
         # Each delay gets a block of columns of its own.
         (n_sources, n_targets), (starts, targets, weights, _) = connection.weights.shape, connection.synapses()
-        columns = (lags - self.shortest) * n_targets + targets
+        columns = (self._lags - self.shortest) * n_targets + targets
         wide = csr_array((weights, columns, starts), (n_sources, self._spread * n_targets))
         if n_sources * wide.shape[1] <= _LARGEST_DENSE:
             self._matrix = _tensor(wide.toarray(), like)

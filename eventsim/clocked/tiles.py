@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 from eventsim.jit import inlined
-from eventsim.memory import aligned
+from eventsim.memory import CACHE_LINE, aligned
 
 _TILE_BYTES = 256
 
@@ -30,36 +30,76 @@ def tiled(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return tiles
 
 
+class _Vectors:
+    """Writes the instructions for vectors of ``n_bytes`` that hold numbers like those of ``matrix``."""
+
+    def __init__(self, context: Any, builder: Any, matrix: Any, n_bytes: int) -> None:
+        self._builder, self._size = builder, matrix.dtype.bitwidth // 8
+        self._type = ir.VectorType(context.get_data_type(matrix.dtype), n_bytes // self._size)
+
+    def item(self, array: Any, index: Any) -> Any:
+        return self._builder.load(self._builder.gep(array.data, [index]))
+
+    def place(self, array: Any, first: Any, row: Any = None) -> Any:
+        """The address of ``array[first:]``, or of ``array[row, first:]``."""
+        builder = self._builder
+        if row is not None:
+            width = builder.extract_value(array.shape, 1)
+            first = builder.add(builder.mul(builder.zext(row, cgutils.intp_t), width), first)
+        return builder.bitcast(builder.gep(array.data, [first]), self._type.as_pointer())
+
+    def load(self, place: Any) -> Any:
+        return self._builder.load(place, align=self._size)
+
+    def store(self, vector: Any, place: Any) -> None:
+        self._builder.store(vector, place, align=self._size)
+
+    def add_product(self, total: Any, value: Any, place: Any) -> None:
+        builder, lanes = self._builder, ir.Constant(ir.VectorType(cgutils.int32_t, self._type.count), None)
+        value = builder.insert_element(ir.Constant(self._type, None), value, cgutils.int32_t(0))
+        product = builder.fmul(builder.shuffle_vector(value, value, lanes), self.load(place), flags=["contract"])
+        self.store(builder.fadd(self.load(total), product, flags=["contract"]), total)
+
+
+def _unpacked(context: Any, builder: Any, kinds: Any, packed: Any) -> list[Any]:
+    return [
+        context.make_array(kind)(context, builder, value) if isinstance(kind, numba.types.Array) else value
+        for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
+    ]
+
+
 @intrinsic
 def _add_tile(typing_context: Any, *kinds: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-        *arrays, first = cgutils.unpack_tuple(builder, packed[0])
-        units, values, matrix, total = (
-            context.make_array(kind)(context, builder, array) for kind, array in zip(kinds, arrays, strict=False)
-        )
-        size = kinds[2].dtype.bitwidth // 8
-        wide = ir.VectorType(context.get_data_type(kinds[2].dtype), _TILE_BYTES // size)
-        lanes = ir.Constant(ir.VectorType(cgutils.int32_t, wide.count), None)
-
-        def tile_at(array: Any, index: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [index]), wide.as_pointer())
-
-        result = tile_at(total, first)
-        running = cgutils.alloca_once_value(builder, builder.load(result, align=size))
+        units, values, matrix, total, first = _unpacked(context, builder, kinds, packed)
+        vectors = _Vectors(context, builder, kinds[2], _TILE_BYTES)
+        running = cgutils.alloca_once_value(builder, vectors.load(vectors.place(total, first)))
         with cgutils.for_range(builder, units.nitems) as loop:
-            unit, value = (builder.load(builder.gep(array.data, [loop.index])) for array in (units, values))
-            row = builder.mul(builder.zext(unit, cgutils.intp_t), builder.extract_value(matrix.shape, 1))
-            value = builder.insert_element(ir.Constant(wide, None), value, cgutils.int32_t(0))
-            weights = builder.load(tile_at(matrix, builder.add(row, first)), align=size)
-            product = builder.fmul(builder.shuffle_vector(value, value, lanes), weights, flags=["contract"])
-            builder.store(builder.fadd(builder.load(running), product, flags=["contract"]), running)
-        builder.store(builder.load(running), result, align=size)
+            row = vectors.place(matrix, first, vectors.item(units, loop.index))
+            vectors.add_product(running, vectors.item(values, loop.index), row)
+        vectors.store(vectors.load(running), vectors.place(total, first))
+
+    return numba.void(numba.types.StarArgTuple(kinds)), generate
+
+
+@intrinsic
+def _scatter_line(typing_context: Any, *kinds: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        value, matrix, rows, total, places, first = _unpacked(context, builder, kinds, packed)
+        vectors = _Vectors(context, builder, kinds[1], CACHE_LINE)
+        with cgutils.for_range(builder, rows.nitems) as loop:
+            row, place = (vectors.item(indices, loop.index) for indices in (rows, places))
+            vectors.add_product(vectors.place(total, first, place), value, vectors.place(matrix, first, row))
 
     return numba.void(numba.types.StarArgTuple(kinds)), generate
 
 
 add_tile: Callable[[Any, Any, Any, Any, int], None] = _add_tile
 """``add_tile(units, values, matrix, total, first)`` is :func:`add_rows` for the one tile that starts at ``first``."""
+
+scatter_line: Callable[[float, Any, Any, Any, Any, int], None] = _scatter_line
+"""``scatter_line(value, matrix, rows, total, places, first)`` is ``total[places] += value * matrix[rows]``, for the one
+cache line of columns that starts at ``first``."""
 
 
 @inlined

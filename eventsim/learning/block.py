@@ -130,15 +130,13 @@ class Block(nn.Module):
         respond = devices.fused(_respond if learns else _only_respond, cell.leak.device)
         last = None
         for t, frame in enumerate(frames):
-            if t == 0:
-                hidden, output = (
-                    State.zeros(cell, (len(frame), *shape)) for shape in (self.shape, self.classifier.shape)
-                )
-                self.counts, squares = torch.zeros_like(output.v), torch.zeros_like(output.v)
             if frame is not last:
                 inputs = self.encoder.prepare(frame)
             if frame is not last or (learns and self.rule != "BELL"):  # a static input has one product per weights
                 current, last = self.encoder(inputs), frame
+            if t == 0:
+                self.counts, squares = (current.new_zeros(len(frame), *self.classifier.shape) for _ in range(2))
+                hidden, output = State.zeros(cell, current), State.zeros(cell, squares)
             spikes, hidden_slope = respond(cell, hidden, current)
             if classifies:
                 pooled = self.classifier.prepare(spikes)

@@ -57,17 +57,17 @@ class Pooling:
         """Errors at the output, carried back to the input. Only for a pooling that keeps its edges."""
         if self.window == 1:
             return errors.view(-1, *self.shape)
-        errors = errors.view(-1, *self.shape) / self.window**2
-        errors = errors[:, :, :, None, :, None].expand(-1, -1, -1, self.window, -1, self.window)
-        return errors.flatten(4, 5).flatten(2, 3)[:, :, : self.input_shape[1], : self.input_shape[2]]
+        shares = _channels_last(errors.view(-1, *self.shape) / self.window**2)
+        return functional.interpolate(shares, scale_factor=self.window)[
+            :, :, : self.input_shape[1], : self.input_shape[2]
+        ]
 
     def before(self, weights: Any) -> Any:
         """The ``[source, target]`` weights that have this pooling folded in."""
         if self.window == 1:
             return weights
-        return (
-            feature_maps.sum_pooling(self.input_shape, self.window, size=self.shape[1:])[0] @ weights / self.window**2
-        )
+        sums = feature_maps.sum_pooling(self.input_shape, self.window, size=self.shape[1:])[0]
+        return (sums / self.window**2) @ weights
 
 
 class Layer(nn.Module):
@@ -171,6 +171,9 @@ class Convolution(Layer):
         super().__init__(pooling, (channels, pooling.shape[0], window, window), channels, bias, rng)
         self.shape = (channels, *(side - window + 1 for side in pooling.shape[1:]))
 
+    def prepare(self, frame: Frame) -> Frame:
+        return _channels_last(torch.as_tensor(super().prepare(frame)))
+
     def forward(self, frame: Tensor) -> Tensor:
         return functional.conv2d(frame, self.weight, self.bias)
 
@@ -180,6 +183,11 @@ class Convolution(Layer):
     def _descend_weight(self, terms: Terms, adam: Adam) -> None:
         gradients = [conv2d_weight(frame, self.weight.shape, errors) for frame, errors in terms]
         adam.descend(self.weight, self.weight_moments, torch.stack(gradients).sum(0))
+
+
+def _channels_last(maps: Tensor) -> Tensor:
+    """The same values in the layout in which pooling and a convolution's gradient are fastest."""
+    return maps.to(memory_format=torch.channels_last)
 
 
 def _array(tensor: Tensor) -> np.ndarray:
