@@ -46,7 +46,7 @@ def calls(n_samples):
     Path("images-idx3-ubyte").write_bytes(
         b"\0\0\x08\x03" + np.array(images.shape, ">u4").tobytes() + bytes(images.size)
     )
-    log, stepped = es.simulate(tempotron, data), es.simulate(tempotron, data, "clocked", dt=2.0)
+    log, jittered = es.simulate(tempotron, data), es.generate.jitter(data, 1.0, rng)
     traced = es.simulate(tempotron, data, record=["out"], record_times=np.arange(400))
     pairs, tonic, dense = [(s.times, s.units) for s in data], es.to_tonic(data), es.to_dense(data, 10.0)
     few = data[: n_samples // 20]
@@ -116,7 +116,7 @@ def calls(n_samples):
         "simulate_to_file": lambda: es.simulate_to_file("log.h5", tempotron, data),
         "Stream.play": lambda: list(es.Stream(multispike.network_).play(long)),
         "compare at 2 ms": lambda: es.compare(tempotron, data, dt=[2.0]),
-        "compare_logs": lambda: es.compare_logs(log, stepped),
+        "compare_logs": lambda: es.compare_logs(data, jittered),
         "Report.save": lambda: report.save("report.html"),
         "plot.raster": drawn(es.plot.raster, data),
         "plot.frames": drawn(es.plot.frames, data),

@@ -22,6 +22,7 @@ COMMANDS = [
     "train tempotron {data} -o tempotron.h5 --epochs 1",
     "train ell {data} -o ell.h5 --epochs 1",
     "run tempotron.h5 {data} -o log.h5",
+    "run ell.h5 {data} -o log.h5",
     "run ell.h5 {data} -o log.h5 --backend clocked",
     "compare tempotron.h5 {data} --dt 10",
     "convert {data} out.npz",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from eventsim.shaping.units import ids_of
 from eventsim.spikes import Spikes, offsets_of
 from eventsim.streaming.clock import in_milliseconds, since
 from eventsim.streaming.collector import Importer
+from eventsim.streaming.lazy import blocks
 from eventsim.streaming.numbering import Pixels, name_array, polarities
 from eventsim.timing import positive_time, step_of, steps_in
 
@@ -86,18 +88,22 @@ def from_neo(source: Any, labels: ArrayLike | None = None) -> Spikes:
     if any(each != ids[0] for each in ids):
         raise EventsimError("the spike trains of every sample must have the same unit_id annotations, in one order")
 
-    def ms(quantity: Any) -> NDArray[np.float64]:
-        return in_milliseconds(quantity.magnitude, round(1.0 / float(quantity.units.rescale("s").magnitude), 9))
+    def ms(quantities: list[Any]) -> NDArray[np.float64]:
+        """Joined, and converted together wherever their unit is the same, since Neo is slow to look one up."""
+        runs = [list(run) for _, run in groupby(quantities, lambda quantity: quantity.dimensionality.string)]
+        rates = [round(1.0 / float(run[0].units.rescale("s").magnitude), 9) for run in runs]
+        values = [np.concatenate([quantity.magnitude.ravel() for quantity in run]) for run in runs]
+        return np.concatenate(list(map(in_milliseconds, values, rates)))
 
     importer, origins, durations = Importer(), [], []
     for i, trains in enumerate(samples):
-        origins.append(min(float(ms(train.t_start)) for train in trains))
-        duration = float(since(max(float(ms(train.t_stop)) for train in trains), origins[-1]))
-        for unit, train in enumerate(trains):
-            times = since(ms(train), origins[-1])
-            importer.add(times, unit, i)
-            duration = max(duration, np.nextafter(times.max(initial=0.0), math.inf))  # Neo allows a spike at t_stop
-        durations.append(duration)
+        origins.append(ms([train.t_start for train in trains]).min())
+        times, duration = (
+            since(ms(trains), origins[-1]),
+            since(ms([train.t_stop for train in trains]).max(), origins[-1]),
+        )
+        importer.add(times, np.repeat(np.arange(len(trains)), list(map(len, trains))), i)
+        durations.append(max(duration, np.nextafter(times.max(initial=0.0), math.inf)))  # Neo allows a spike at t_stop
     notes = [getattr(segment, "annotations", {}) for segment in segments]
     if labels is None and all("label" in note for note in notes):
         labels = np.array([note["label"] for note in notes])
@@ -114,14 +120,15 @@ def from_neo(source: Any, labels: ArrayLike | None = None) -> Spikes:
 def to_neo(spikes: Spikes) -> Any:
     """A Block with one Segment per sample and one SpikeTrain per unit, in ms from the sample's start."""
     neo = require("neo", "neo", "converting to Neo")
-    block, ids = neo.Block(), ids_of(spikes).tolist()
+    block, ids, ms = neo.Block(), ids_of(spikes).tolist(), require("quantities", "neo", "converting to Neo").ms
     for sample in _ungraded(spikes, "Neo's spike trains"):
         notes = {"label": sample.labels, "origin_ms": sample.origins}
         segment = neo.Segment(**{name: values[0].item() for name, values in notes.items() if values is not None})
         by_unit = sample.times[np.argsort(sample.units, kind="stable")]
         trains = np.split(by_unit, offsets_of(sample.unit_counts()[0])[1:-1])
+        start, stop = 0.0 * ms, sample.durations[0] * ms
         segment.spiketrains = [
-            neo.SpikeTrain(times, sample.durations[0], "ms", unit_id=unit)
+            neo.SpikeTrain(times, stop, ms, t_start=start, unit_id=unit)
             for times, unit in zip(trains, ids, strict=True)
         ]
         block.segments.append(segment)
@@ -156,20 +163,18 @@ def from_dense(
 
 def to_dense(spikes: Spikes, dt: float, *, time_first: bool = False, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Counts, or summed amplitudes, ``[sample, step, *unit_shape]``. Shorter samples end in zeros."""
-    dt, spikes = positive_time("dt", dt), spikes.load()
+    dt = positive_time("dt", dt)
     n_steps = steps_in(spikes.durations, dt)
-    samples = spikes.sample_indices
-    steps = np.minimum(step_of(spikes.times, dt).astype(np.int64), n_steps[samples] - 1)
-    sizes, cells = (len(spikes), int(n_steps.max(initial=0))), (samples, steps)
-    sizes, cells = (sizes[::-1], cells[::-1]) if time_first else (sizes, cells)
-    occupied, which = np.unique(
-        np.ravel_multi_index((*cells, spikes.units), (*sizes, spikes.n_units)), return_inverse=True
-    )
-    totals = np.bincount(which, spikes.amplitudes)
-    if np.dtype(dtype).kind != "f" and not np.array_equal(totals.astype(dtype), totals):
-        raise EventsimError(f"{np.dtype(dtype)} cannot hold the {totals.max():g} of one step; use a wider dtype")
-    dense = np.zeros((*sizes, *(spikes.unit_shape or (spikes.n_units,))), dtype)
-    dense.put(occupied, totals.astype(dtype))
+    sizes, total = (len(spikes), int(n_steps.max(initial=0))), 0.0
+    dense = np.zeros((*(sizes[::-1] if time_first else sizes), *(spikes.unit_shape or (spikes.n_units,))), dtype)
+    for times, units, samples, amplitudes in blocks(spikes):
+        steps = np.minimum(step_of(times, dt).astype(np.int64), n_steps[samples] - 1)
+        frames = steps * sizes[0] + samples if time_first else samples * sizes[1] + steps
+        values = np.ones(len(times)) if amplitudes is None else amplitudes
+        np.add.at(dense.reshape(-1), frames * spikes.n_units + units, values.astype(dtype))
+        total += values.sum()
+    if dense.dtype.kind != "f" and dense.sum(dtype=np.float64) != total:
+        raise EventsimError(f"{dense.dtype} cannot hold the total of each step; use a wider dtype")
     return dense
 
 

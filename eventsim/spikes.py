@@ -355,7 +355,7 @@ class Spikes(Summarised):
             raise EventsimError(f"amplitudes must be finite, but hold NaN, infinity or a number past {MAX_WEIGHT:g}")
         drops = np.flatnonzero(t[1:] < t[:-1]) + 1
         if (self.offsets[np.searchsorted(self.offsets, drops)] != drops).any():
-            order = np.lexsort((t, self.sample_indices))
+            order = _order_within(t, self.offsets)
             t, u, a = t[order], u[order], None if a is None else a[order]
         self.times: NDArray[np.float64] = frozen(t)
         self.units: NDArray[np.uint32] = frozen(u)
@@ -392,6 +392,13 @@ def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:
     offsets = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=offsets[1:])
     return offsets
+
+
+def _order_within(times: NDArray[np.float64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The indices that sort each run by itself, and keep ties in order. Short sorts stay within the caches."""
+    return np.concatenate(
+        [start + times[start:stop].argsort(kind="stable") for start, stop in pairwise(offsets.tolist())]
+    )
 
 
 def contiguous_runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> list[slice]:
