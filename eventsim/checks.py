@@ -84,3 +84,10 @@ def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArra
             f"{name} must hold one number or text per {owner} ({size}), not {array.dtype} {array.shape}"
         )
     return frozen(array)
+
+
+def agree(decisions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where two arrays of labels are equal. A file may have turned 7 into "7", which is the same class."""
+    if (decisions.dtype.kind == "U") != (labels.dtype.kind == "U"):
+        return decisions.astype(str) == labels.astype(str)
+    return decisions == labels

@@ -34,6 +34,7 @@ def simulate_to_file(
     path, simulation = Path(path), Simulation(network, backend, **options)
     is_native = for_output(path).name == NATIVE
     simulation.warn_of_rounding()
+    simulation.network.readout.warn_of_foreign(as_spikes(spikes).labels)
     with shard_folder(path) as folder:
         whole = path if is_native else folder / "whole.shard"
         batches = simulation.shards(as_spikes(spikes), client, folder)

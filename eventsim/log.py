@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import agree
 from eventsim.errors import EventsimError
 from eventsim.spikes import BATCH_EVENTS, Spikes, offsets_of
 from eventsim.summary import Summarised
@@ -138,10 +139,3 @@ def as_spikes(data: Spikes | Log) -> Spikes:
     if not isinstance(data, Spikes):
         raise EventsimError(f"expected Spikes or a Log, not {type(data).__name__}; see Spikes.from_samples and read")
     return data
-
-
-def agree(decisions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.bool_]:
-    """Where two arrays of labels are equal. A file may have turned 7 into "7", which is the same class."""
-    if (decisions.dtype.kind == "U") != (labels.dtype.kind == "U"):
-        return decisions.astype(str) == labels.astype(str)
-    return decisions == labels

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.checks import checked_names, checked_shape, checked_size
+from eventsim.checks import agree, checked_names, checked_shape, checked_size
 from eventsim.errors import EventsimError
 from eventsim.limits import MAX_WEIGHT
-from eventsim.log import agree
 from eventsim.memory import aligned
 from eventsim.neuron import LIF, PerNeuron, per_neuron
 from eventsim.readout import Readout

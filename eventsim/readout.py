@@ -1,12 +1,13 @@
 """How a network's activity becomes a decision."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.checks import checked_labels
+from eventsim.checks import agree, checked_labels
 from eventsim.errors import EventsimError
 from eventsim.neuron import PerNeuron
 
@@ -40,6 +41,14 @@ class Readout:
             return
         if not len(self.classes) or n_neurons % len(self.classes):
             raise EventsimError(f"the {n_neurons} readout neurons cannot be shared among {len(self.classes)} classes")
+
+    def warn_of_foreign(self, labels: NDArray[Any] | None) -> None:
+        """An accuracy of 0 would look like a bad model, when it is the labels that name the classes otherwise."""
+        if labels is None or self.classes is None or not len(labels):
+            return
+        if not agree(self.classes[:, None], np.unique(labels)).any():
+            ours, theirs = (", ".join(map(repr, np.unique(each)[:5].tolist())) for each in (self.classes, labels))
+            warnings.warn(f"none of the data's labels ({theirs}) is a class of the model ({ours})", stacklevel=3)
 
     def scores(self, activity: NDArray[Any], threshold: PerNeuron) -> NDArray[np.float64]:
         """``[sample, class]`` from each neuron's count or peak, ``[sample, neuron]``."""

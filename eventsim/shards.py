@@ -1,11 +1,12 @@
 """Long jobs, cut into shards of samples that can run on a Dask cluster and that outlive a killed process."""
 
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from eventsim.errors import EventsimError, FormatError
 from eventsim.fingerprint import fingerprint
@@ -53,8 +54,15 @@ def shard_folder(output: Path) -> Iterator[Path]:
         _remove(folder)
 
 
+class Parts(NamedTuple):
+    """Work on one shard that a cluster can do side by side, and the function that joins the results, given in order."""
+
+    works: Sequence[Callable[[Spikes], Any]]
+    join: Callable[..., Any]
+
+
 def map_shards(
-    work: Callable[[Spikes], Result],
+    work: Callable[[Spikes], Result] | Parts,
     spikes: Spikes,
     title: str,
     client: Any = None,
@@ -66,7 +74,8 @@ def map_shards(
     With a Dask ``client``, ``work`` is sent to the workers and may be called there by several threads at once.
     """
     size = min(max(-(-len(spikes) // _SHARDS), least), _LARGEST_SHARD)
-    submit, ahead = _local(work) if client is None else _remote(work, client)
+    parts = work if isinstance(work, Parts) else Parts([work], _itself)
+    submit, ahead = _local(parts) if client is None else _remote(parts, client)
     resumes, began = store is not None and store.folder.is_dir(), time.monotonic()
     started: list[tuple[Spikes, bool]] = []
 
@@ -116,6 +125,11 @@ def connected(address: str | None) -> Iterator[Any]:
         yield client
 
 
+def threads_of(client: Any) -> int:
+    """How many tasks a cluster runs at once."""
+    return max(int(sum(client.nthreads().values())), 1)
+
+
 def _shards(spikes: Spikes, size: int, stays_here: bool) -> Iterator[Spikes]:
     """In memory, except that a very long sample is left on disk for work that can stream it."""
     for rows in spikes.batch_bounds(max_samples=size) or [slice(0)]:
@@ -129,17 +143,28 @@ def _finished(result: Any) -> Future[Any]:
     return future
 
 
-def _local(work: Callable[[Spikes], Any]) -> tuple[Callable[[Spikes], Any], int]:
-    return lambda shard: _finished(work(shard)), 1
+def _itself(result: Result) -> Result:
+    return result
 
 
-def _remote(work: Callable[[Spikes], Any], client: Any) -> tuple[Callable[[Spikes], Any], int]:
-    # The work travels once, as a task: unlike scattered data, a task can be run again when its worker dies.
-    shared = client.submit(_Sealed.open, _Sealed(work), pure=False)
-    return (
-        lambda shard: client.submit(_call, shared, _Sealed(shard), pure=False),
-        2 * max(sum(client.nthreads().values()), 1),
-    )
+def _local(parts: Parts) -> tuple[Callable[[Spikes], Any], int]:
+    return lambda shard: _finished(parts.join(*(work(shard) for work in parts.works))), 1
+
+
+def _remote(parts: Parts, client: Any) -> tuple[Callable[[Spikes], Any], int]:
+    def sent(contents: Any) -> Any:
+        """It travels once, as a task: unlike scattered data, a task can be run again when its worker dies."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.submit(_Sealed.open, _Sealed(contents), pure=False)
+
+    def submit(shard: Spikes) -> Any:
+        samples = sent(shard)
+        results = [client.submit(_call, works, k, samples, pure=False) for k in range(len(parts.works))]
+        return client.submit(parts.join, *results, pure=False)
+
+    works = sent(parts.works)
+    return submit, 2 * threads_of(client)
 
 
 class _Sealed:
@@ -152,8 +177,8 @@ class _Sealed:
         return self.contents
 
 
-def _call(work: Callable[[Spikes], Any], shard: _Sealed) -> Any:
-    return work(shard.open())
+def _call(works: Sequence[Callable[[Spikes], Any]], k: int, shard: Spikes) -> Any:
+    return works[k](shard)
 
 
 def _remove(folder: Path) -> None:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
+import eventsim as es
 from eventsim.cli import main
 
 os.environ.setdefault("MPLBACKEND", "agg")
@@ -28,6 +29,16 @@ def nmnist_folder(shared, tmp_path_factory):
     with tarfile.open(shared / "data" / "nmnist.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "nmnist"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A working folder with the recording `data.h5` and the tempotron `model.h5`."""
+    monkeypatch.chdir(tmp_path)
+    spikes = es.generate.moving_shapes(60, seed=0)
+    es.write("data.h5", spikes)
+    es.save("model.h5", es.Tempotron(max_epochs=5, random_state=0).fit(spikes))
+    return tmp_path
 
 
 @pytest.fixture

@@ -11,14 +11,7 @@ import torch
 
 import eventsim as es
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    spikes = es.generate.moving_shapes(60, seed=0)
-    es.write("data.h5", spikes)
-    es.save("model.h5", es.Tempotron(max_epochs=5, random_state=0).fit(spikes))
-    return tmp_path
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def answer(result):
@@ -137,3 +130,11 @@ def test_the_demo(cli, folder):
     assert es.read("shown/log.h5").accuracy > 0.9
     assert dict(es.read("shown/log.csv")) == dict(es.read("shown/log.h5"))
     assert (folder / "shown" / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_labels_that_the_model_never_met_are_pointed_out(cli):
+    es.write("numbered.h5", es.read("data.h5").replace(labels=np.arange(60) % 4))
+    assert "none of the data's labels (0, 1, 2, 3)" in cli("run", "model.h5", "numbered.h5", "-o", "log.h5").err
+    assert "none of" not in cli("run", "model.h5", "data.h5", "-o", "log.h5").err
+    with pytest.warns(UserWarning, match="'bar', 'cross'"):
+        assert es.load("model.h5").score(es.read("numbered.h5")) == 0

@@ -175,3 +175,8 @@ def test_a_data_loader_feeds_a_block(shapes):
 def test_bad_settings_are_refused(shapes, options, message):
     with pytest.raises(es.EventsimError, match=message):
         es.ELL(**options).fit(shapes)
+
+
+def test_pixels_that_are_not_bytes_are_pointed_out():
+    with pytest.warns(UserWarning, match="dividing by 255"):
+        es.ELL([4], max_epochs=1).fit(255 * np.eye(4, dtype=np.int64), [0, 1, 0, 1])

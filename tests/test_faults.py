@@ -28,15 +28,6 @@ WRITERS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    spikes = es.generate.moving_shapes(64, seed=0)
-    es.write("data.h5", spikes)
-    es.save("model.h5", es.Tempotron(max_epochs=2, random_state=0).fit(spikes))
-    return tmp_path
-
-
 @contextmanager
 def started(arguments, module="eventsim"):
     """A process that is killed at the end of the block."""
@@ -90,7 +81,7 @@ def test_a_full_disk_gets_one_line_and_leaves_the_earlier_file(cli, folder, comm
 
 
 @pytest.fixture
-def slow_network():
+def slow_network(folder):
     """Each sample takes a few hundredths of a second."""
     rng = np.random.default_rng(0)
     links = [es.Connection("input", "wide", rng.normal(0.02, 0.2, (512, 4000)))]
@@ -167,6 +158,12 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(cli, folder, 
         assert local == remote
         local, remote = both("compare model.h5 data.h5 --dt 5 --dt 1", "rows")
         assert [(row["missing"], row["extra"]) for row in local] == [(row["missing"], row["extra"]) for row in remote]
+        gridded = es.ELL([8], max_epochs=1, random_state=0).fit(spikes)
+        with distributed.get_task_stream(client) as tasks:
+            remote = es.compare(gridded, spikes[0], [5, 2, 1], client=client)
+        local = es.compare(gridded, spikes[0], [5, 2, 1])
+        assert sum(task["key"].startswith("_call") for task in tasks.data) == 3
+        assert (remote.distances(), remote.on_grid) == (local.distances(), local.on_grid)
         search = GridSearchCV(es.Tempotron(max_epochs=3, random_state=0), {"tau_m": [0.01, 40.0]}, cv=2, n_jobs=-1)
         with joblib.parallel_config("dask", client=client), distributed.get_task_stream(client) as tasks:
             assert search.fit(spikes, spikes.labels).best_params_ == {"tau_m": 40.0}

@@ -27,7 +27,10 @@ def compare(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file or a NIR graph; or the first of two logs.")],
     data: Annotated[Path, typer.Argument(help="The recording to run it on; or the second log.")],
-    dt: Annotated[list[float] | None, typer.Option(metavar="MS", help="A step to try. Default: a sweep.")] = None,
+    dt: Annotated[
+        list[float] | None,
+        typer.Option(metavar="MS", help="A step to try, as in --dt 2 --dt 0.5. Default: a sweep."),
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report as one HTML page.")] = None,
     max_decisions: Annotated[float | None, _limit("FRACTION", "decisions that may change. Default: 0.01.")] = None,
     max_unmatched: Annotated[float | None, _limit("FRACTION", "spikes without a partner. Default: 0.05.")] = None,

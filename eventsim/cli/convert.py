@@ -23,7 +23,7 @@ def convert(
     context: typer.Context,
     sources: Annotated[list[Path], typer.Argument(help="Files, folders or zips. Several are joined.")],
     output: Annotated[Path, typer.Argument(help="The suffix picks the format: .h5 .csv .tsv .parquet .nwb .npz")],
-    to: Annotated[str | None, _option("FORMAT", "sonata or shd, where the suffix cannot tell.")] = None,
+    to: Annotated[str | None, _option("FORMAT", "sonata or shd; or decisions, a CSV with a row per sample.")] = None,
     time_unit: Annotated[str | None, _option("UNIT", "s, ms, us or ns, where the source does not state it.")] = None,
     rate: Annotated[float | None, _option("HZ", "For times that count samples or steps.")] = None,
     start: Annotated[float | None, _option("MS", "Where samples begin on the source's clock; may be below 0.")] = None,

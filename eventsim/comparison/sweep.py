@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,7 +18,7 @@ from eventsim.io.atomic import atomic
 from eventsim.io.container import blaming
 from eventsim.log import Log
 from eventsim.network import Network
-from eventsim.shards import Store, map_shards
+from eventsim.shards import Parts, Store, map_shards, threads_of
 from eventsim.simulation import Simulation
 from eventsim.spikes import Spikes
 from eventsim.timing import steps_in
@@ -66,17 +66,21 @@ class Sweep:
         """Compare on every sample: on a Dask ``client`` if given, resuming from the shards in ``folder``."""
         store = None if folder is None else Store(folder, self, _save, _load)
         least = _BATCH_SAMPLES if client is None else 1  # a clock likes wide batches, and a cluster many shards
-        return reduce(combined, map_shards(self._tally_shard, spikes, "Comparing", client, store, least))
+        work: Any = self._tally_shard
+        if client is not None and len(spikes) < threads_of(client):  # too few samples to occupy it, so part the steps
+            alone = [replace(self, steps=(dt,)) for dt in self.steps]
+            work = Parts([partial(each._tally_shard, on_grid=each is alone[0]) for each in alone], _side_by_side)
+        return reduce(combined, map_shards(work, spikes, "Comparing", client, store, least))
 
     def simulation(self, dt: float | None, network: Network | None = None, **recording: Any) -> Simulation:
         """The clocked backend at this step, or without one the exact backend."""
         backend: dict[str, Any] = {"backend": "clocked", "dt": dt, "device": self.device, "dtype": self.dtype}
         return Simulation(network or self.network, max_spikes=self.max_spikes, **(backend if dt else {}), **recording)
 
-    def _tally_shard(self, shard: Spikes) -> Tally:
+    def _tally_shard(self, shard: Spikes, on_grid: bool = True) -> Tally:
         self._compile(shard[0])
         batches = shard.batches(_BATCH_SPIKES, self._batch_size(shard))
-        return reduce(combined, map(self._tally_batch, batches))
+        return reduce(combined, (self._tally_batch(batch, on_grid) for batch in batches))
 
     def _compile(self, sample: Spikes) -> None:
         """Run a moment of a sample once in each process, so that wall times hold no compilation."""
@@ -93,7 +97,7 @@ class Sweep:
         fired = sum(spikes.n_events for spikes in busiest.values())
         return min(max(_BATCH_SPIKES // (fired + 1), 1), _BATCH_SAMPLES)
 
-    def _tally_batch(self, batch: Spikes) -> Tally:
+    def _tally_batch(self, batch: Spikes, on_grid: bool) -> Tally:
         exact, cost = self._costed(None, batch)
         tally: Tally = {"n_samples": len(batch), "exact": cost, "steps": []}
         layers = [Isolated(self.network, group) for group in self.network.groups] if self.isolate else []
@@ -106,7 +110,7 @@ class Sweep:
                 log = self.simulation(dt, layer.network).run(spikes)
                 alone |= {name: tally_spikes(exact[name], log[name], *scales) for name in log}
             tally["steps"].append(tally_logs(exact, clocked, *scales) | {"cost": cost, "isolated": alone})
-        if grid := self.network.grid:
+        if on_grid and (grid := self.network.grid):
             snapped = batch.snapped(grid)
             exact, clocked = (self._ordered(self.simulation(dt).run(snapped)) for dt in (None, grid))
             tally["on_grid"] = tally_logs(exact, clocked, window_at(grid, self.window), self.timescale)
@@ -128,13 +132,18 @@ class Sweep:
         return replace(log, populations={name: log[name] for name in self.network.order})
 
 
+def _side_by_side(*tallies: Tally) -> Tally:
+    """The tally of the same samples over the steps of all."""
+    return tallies[0] | {"steps": [step for tally in tallies for step in tally["steps"]]}
+
+
 def _synaptic_operations(network: Network, activity: Mapping[str, Spikes]) -> int:
     return sum(int(c.fan_out[activity[c.source].units].sum()) for c in network.connections)
 
 
 def _save(path: Path, tally: Tally) -> None:
-    with atomic(path) as partial:
-        partial.write_text(json.dumps(tally), encoding="utf-8")
+    with atomic(path) as file:
+        file.write_text(json.dumps(tally), encoding="utf-8")
 
 
 def _load(path: Path) -> Tally:

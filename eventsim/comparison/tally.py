@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import agree
 from eventsim.comparison.matching import Divergence, TrainPairs
-from eventsim.log import Log, agree
+from eventsim.log import Log
 from eventsim.spikes import Spikes
 
 Tally: TypeAlias = dict[str, Any]

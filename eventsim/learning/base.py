@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eventsim.checks import checked_labels
+from eventsim.checks import agree, checked_labels
 from eventsim.errors import EventsimError
 from eventsim.io.models import ClassifierState
-from eventsim.log import agree
 from eventsim.network import Network
 
 Labelled = tuple[Any, NDArray[Any]]
@@ -63,12 +62,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None) -> float:
         """The fraction of samples decided rightly."""
-        return float(
-            np.average(
-                agree(self.predict(X), labels_of(X, y)),
-                weights=np.array(sample_weight) if sample_weight is not None else None,
-            )
-        )
+        labels = labels_of(X, y)
+        right = agree(self.predict(X), labels)
+        self.network_.readout.warn_of_foreign(labels)
+        return float(np.average(right, weights=None if sample_weight is None else np.array(sample_weight)))
 
     def state(self) -> ClassifierState:
         """All that a file must hold beside the network."""

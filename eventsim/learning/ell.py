@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -108,6 +109,8 @@ class ELL(Classifier):
         device, data = checked_device(self.device), _checked(X)
         labels = labels_of(data, y)
         classes = classes_in(labels)
+        if not isinstance(data, Spikes) and data.min() == 0 and data.max() == 255:
+            warnings.warn("the array runs from 0 to 255; pixels want dividing by 255, or the type uint8", stacklevel=2)
         positive_time("dt", self.dt)
         for name in ("steps", "batch_size"):
             require_whole(name, getattr(self, name))

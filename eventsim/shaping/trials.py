@@ -67,7 +67,10 @@ def cut_trials(
         labels: one per trial.
     """
     if len(spikes) != 1:
-        raise EventsimError(f"trials are cut from one continuous recording, but this has {len(spikes)} samples")
+        raise EventsimError(
+            f"trials are cut from one continuous recording, but this already has {len(spikes)} samples; "
+            "cut from the original, or keep a part of each sample with --window alone"
+        )
     if (stops is None) == (window is None):
         raise EventsimError("say where trials end with either stops or a window")
     origin = 0.0 if spikes.origins is None else spikes.origins[0]

@@ -119,6 +119,17 @@ def test_shd_and_numpy_are_plain(tmp_path):
         assert es.Spikes(n_units=6, **{name: arrays[name] for name in names}) == spikes
 
 
+def test_decisions_have_a_row_for_every_sample(tmp_path):
+    spikes = awkward(counts=[0, 3], labels=["=1", "cat"])
+    log = es.Log({"out": spikes}, np.array([[0.5, 0.0], [1.0, 2.0]]), np.array(["cat", "=1"]))
+    es.write(tmp_path / "d.csv", log, to="decisions")
+    assert pd.read_csv(tmp_path / "d.csv").to_dict("list") == {
+        "sample": [0, 1], "label": ["'=1", "cat"], "decision": ["cat", "'=1"], "score_0": [0.5, 1], "score_1": [0, 2],
+    }  # fmt: skip
+    with pytest.raises(es.EventsimError, match="only the log of a run"):
+        es.write(tmp_path / "d.csv", spikes, to="decisions")
+
+
 def test_an_unknown_output_lists_the_known(tmp_path):
     with pytest.raises(es.EventsimError, match=r"\.parquet.*sonata"):
         es.write(tmp_path / "a.xyz", awkward())

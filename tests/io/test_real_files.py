@@ -1,5 +1,6 @@
 """Files that cameras, rigs and simulators really wrote."""
 
+import json
 import tarfile
 
 import numpy as np
@@ -92,6 +93,12 @@ def test_several_populations(real):
 
 def test_nest_in_steps_and_in_ms(real):
     assert es.read(real / "nest" / "steps-23-0.dat", rate=10_000) == es.read(real / "nest" / "ms-22-0.dat")
+
+
+def test_info_lists_what_an_nwb_session_can_be_cut_by(real, cli):
+    facts = json.loads(cli("info", real / "nwb" / "it_units_trials.nwb", "--json").out)
+    assert facts["trials"] == len(es.read(real / "nwb" / "it_units_trials.nwb", align="start_time", window=(0, 1)))
+    assert {"stim_on_time", "object"} < set(facts["trial_columns"])
 
 
 def test_nwb_trials(real):

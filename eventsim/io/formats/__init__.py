@@ -22,7 +22,7 @@ NATIVE = "eventsim"
 
 @dataclass(frozen=True)
 class Format:
-    """``module`` has ``read(path, reading)``, and ``write(path, data, provenance)`` if the format is writable.
+    """``module`` has ``read(path, reading)`` if a source can have the format, and ``write`` if an output can.
 
     Attributes:
         takes: the fields of :class:`Reading` that it uses; None for a collection, which hands them all on.
@@ -70,6 +70,7 @@ FORMATS = {
         Format("nwb", "nwb", "time_unit rate", suffixes=(".nwb",)),
         Format("sonata", "sonata", f"{_CLOCK} n_units", suffixes=()),
         Format("shd", "shd", "n_units", suffixes=()),
+        Format("decisions", "decisions", suffixes=()),
         Format("nmnist", "nmnist", "sensor"),
         Format("mnist", "mnist", "encoding"),
         Format("aedat2", "aedat2", "sensor"),

@@ -1,30 +1,24 @@
 """CSV and TSV, one row per spike. An export has its manifest beside it, in ``<name>.json``."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.csv
 
 from eventsim.errors import EventsimError
 from eventsim.io.atomic import atomic
 from eventsim.io.manifest import Manifest, describe, is_manifest
 from eventsim.io.options import Reading
+from eventsim.io.tables.cells import guarded
 from eventsim.io.tables.events import COLUMNS_NEEDED, read_events, read_export
 from eventsim.io.tables.headings import Heading
 from eventsim.io.tables.rows import spike_rows
 from eventsim.io.tables.text import NoHeaderError, TextTable
 from eventsim.log import Log
 from eventsim.spikes import Spikes
-
-_STAYS_TEXT = re.compile(
-    r"(?!(true|false|na|nan|n/a|null|none|inf|infinity)$)"
-    r"(?!(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)"
-    r"[^\W\d].*(?<!\s)",
-    re.IGNORECASE,
-)
-"""Text that no spreadsheet takes for a formula, a number, a date, a truth value or a missing value."""
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
@@ -49,20 +43,20 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
-    separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
-    with atomic(path) as table, atomic(_manifest_path(path)) as manifest, table.open("wb") as file:
-        tables = spike_rows(data, _guarded)
-        file.write(f"{separator.join(next(tables).column_names)}\n".encode())
-        for rows in tables:
-            pyarrow.csv.write_csv(rows, file, options)
+    with atomic(path) as table, atomic(_manifest_path(path)) as manifest:
+        write_tables(table, path.suffix, spike_rows(data, guarded))
         manifest.write_text(describe(data, provenance), "utf-8")
+
+
+def write_tables(path: Path, suffix: str, tables: Iterator[pa.Table]) -> None:
+    """Write tables of the same columns below one header."""
+    separator = "\t" if suffix.lower() == ".tsv" else ","
+    options, first = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator), next(tables)
+    with path.open("wb") as file:
+        file.write(f"{separator.join(first.column_names)}\n".encode())
+        for rows in chain([first], tables):
+            pyarrow.csv.write_csv(rows, file, options)
 
 
 def _manifest_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.json")
-
-
-def _guarded(text: str) -> str:
-    """A leading apostrophe keeps a cell text in a spreadsheet; reading takes it off."""
-    return text if _STAYS_TEXT.fullmatch(text) else f"'{text}"

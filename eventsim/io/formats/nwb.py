@@ -45,6 +45,11 @@ def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None
     write_nwb(path, data, provenance)
 
 
+def has_uncut_trials(path: Path) -> bool:
+    with container.open_hdf5(path) as file, blaming(path):
+        return "intervals/trials" in file and MANIFEST not in file
+
+
 def trial_columns(path: Path) -> dict[str, NDArray[Any]]:
     """The columns of the trials table that have one number or text per trial."""
     with container.open_hdf5(path) as file, blaming(path):

@@ -1,5 +1,6 @@
 """The values of a column, whether the file has typed them or holds text."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +14,14 @@ from eventsim.errors import EventsimError
 from eventsim.streaming.numbering import name_from
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+
+_STAYS_TEXT = re.compile(
+    r"(?!(true|false|na|nan|n/a|null|none|inf|infinity)$)"
+    r"(?!(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)"
+    r"[^\W\d].*(?<!\s)",
+    re.IGNORECASE,
+)
+"""Text that no spreadsheet takes for a formula, a number, a date, a truth value or a missing value."""
 
 
 def is_text(column: pa.Array) -> bool:
@@ -69,8 +78,12 @@ def check_spelling(labels: Iterable[Any]) -> None:
             raise EventsimError(f"the labels {other!r} and {label!r} look like one; spell them alike, or rename one")
 
 
+def guarded(text: str) -> str:
+    """With a leading apostrophe, where it takes one to keep a cell text in a spreadsheet."""
+    return text if _STAYS_TEXT.fullmatch(text) else f"'{text}"
+
+
 def unguarded(text: str) -> str:
-    """Without the apostrophe that keeps a cell text in a spreadsheet."""
     return text.removeprefix("'")
 
 

@@ -1,4 +1,4 @@
-"""Spikes as the rows of a table."""
+"""Spikes and decisions as the rows of a table."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from eventsim.errors import EventsimError
 from eventsim.io.manifest import exported_blocks, exported_ids, populations_of
 from eventsim.log import Log, as_spikes
 from eventsim.spikes import Spikes
@@ -21,10 +22,7 @@ def spike_rows(data: Spikes | Log, spell: Callable[[str], str] = str) -> Iterato
     kinds = {each.dtype.kind for each in ids.values() if each is not None}
     unit_type = pa.int64() if kinds <= {"i", "u"} else pa.string()
 
-    def cells(values: NDArray[Any]) -> pa.Array:
-        return pa.array(map(spell, values.tolist()), pa.string()) if values.dtype.kind == "U" else pa.array(values)
-
-    labels = None if (known := as_spikes(data).labels) is None else cells(known)
+    labels = None if (known := as_spikes(data).labels) is None else _cells(known, spell)
 
     def table(name: str, block: Block, names: pa.Array | None) -> pa.Table:
         columns: dict[str, Any] = {"sample": block.samples}
@@ -40,5 +38,18 @@ def spike_rows(data: Spikes | Log, spell: Callable[[str], str] = str) -> Iterato
 
     yield table("", Block(np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64), None), None)
     for name, spikes in populations.items():
-        names = None if (own := ids[name]) is None else cells(own)
+        names = None if (own := ids[name]) is None else _cells(own, spell)
         yield from (table(name, block, names) for _, block in exported_blocks(spikes))
+
+
+def decision_rows(data: Spikes | Log, spell: Callable[[str], str]) -> pa.Table:
+    """One row per sample, also for a sample without spikes."""
+    if not isinstance(data, Log) or data.decisions is None or data.scores is None:
+        raise EventsimError("only the log of a run has decisions; make one with 'eventsim run'")
+    columns = {"sample": np.arange(data.n_samples), "label": data.labels, "decision": data.decisions}
+    columns |= {f"score_{k}": scores for k, scores in enumerate(data.scores.T)}
+    return pa.table({name: _cells(values, spell) for name, values in columns.items() if values is not None})
+
+
+def _cells(values: NDArray[Any], spell: Callable[[str], str]) -> pa.Array:
+    return pa.array(map(spell, values.tolist()), pa.string()) if values.dtype.kind == "U" else pa.array(values)
