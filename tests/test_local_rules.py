@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from cases import load_cases
 
 import eventsim as es
+from eventsim.learning.block import Target
+from eventsim.learning.feeding import run_stack
 
 CASES = [
     "ell", "ell-static-input", "ell-bias-threshold", "ell-frozen-classifier", "ell-feedback-matrix",
@@ -126,3 +129,18 @@ def test_a_state_dict_carries_the_optimiser():
     for block in (first, second):
         block(x, labels)
     assert torch.equal(first.encoder.weight, second.encoder.weight)
+
+
+@pytest.mark.parametrize(("rule", "most"), [("ELL", 2), ("FELL", 20), ("BELL", 100)])
+def test_how_many_steps_a_stack_holds_at_once(rule, most):
+    blocks, references, held = [es.Block(6, 5, 2, rule=rule), es.Block(5, 4, 2, rule=rule)], [], []
+
+    def frames():
+        for _ in range(100):
+            frame = torch.ones(1, 6)
+            references.append(StorageWeakRef(frame.untyped_storage()))
+            held.append(sum(not reference.expired() for reference in references))
+            yield frame
+
+    run_stack(blocks, frames(), Target(torch.eye(2)[:1]))
+    assert most // 2 < max(held) <= most
