@@ -48,6 +48,16 @@ def test_random_network_matches_the_reference(run, seed):
         np.testing.assert_allclose(log.voltages[name].values[1], voltages[name], atol=1e-8)
 
 
+def test_delays_per_synapse_may_be_delivered_a_few_steps_at_a_time(layout, monkeypatch):
+    monkeypatch.setattr("eventsim.clocked.synapses._LARGEST_PRODUCT", 1000)
+    rng = np.random.default_rng(0)
+    link = es.Connection("input", "out", rng.normal(0.3, 0.3, (6, 4)), rng.integers(1, 20, (6, 4)) * 0.5)
+    network, spikes = es.Network(6, {"out": es.Population(4)}, [link]), random_spikes(rng, n_samples=2)
+    expected = reference.clocked(network, spikes[1], 0.5)[0]["out"]
+    assert len(expected) > 10
+    assert_same_spikes(es.simulate(network, spikes, dt=0.5, **CLOCKED)["out"][1], *columns(expected), 1e-9)
+
+
 @pytest.mark.parametrize(("channels", "groups", "shared_weights"), [(5, 1, True), (19, 1, False), (8, 2, True)])
 @pytest.mark.parametrize("dt", [0.1, 10.0])
 def test_unrolled_convolutions_act_as_their_dense_weights(run, channels, groups, shared_weights, dt):

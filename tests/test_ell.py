@@ -83,7 +83,7 @@ def test_the_gpus_way_of_training_gives_the_same_weights(shapes, tmp_path, monke
 def test_the_functions_that_cuda_fuses_compile_whole(shapes, monkeypatch):
     """Traced as for CUDA, without the code generation that needs one."""
     monkeypatch.setattr(device, "uses_rasters", lambda _: True)
-    ell = es.ELL([16], dtype="float64", **QUICK | {"max_epochs": 1})
+    ell = es.ELL("3C9-P2-16", dtype="float64", **QUICK | {"max_epochs": 1})
     tempotron = es.Tempotron(max_epochs=1, random_state=0).fit(shapes)
 
     def work():
@@ -101,7 +101,8 @@ def test_the_functions_that_cuda_fuses_compile_whole(shapes, monkeypatch):
         return compiled[function]
 
     monkeypatch.setattr(device, "fused", fused)
-    np.testing.assert_allclose(work(), expected, atol=1e-9)
+    with torch._dynamo.config.patch(recompile_limit=64):
+        np.testing.assert_allclose(work(), expected, atol=1e-9)
     assert len(compiled) == 5
 
 

@@ -44,7 +44,8 @@ def by_position(weights: Any, shape: tuple[int, ...], dtype: DTypeLike) -> list[
 
 def _distinct(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.uint32]]:
     """Each row once, and the place of every row among those. Sorting a digest is far quicker than sorting rows."""
-    digests = rows.view(np.uint64) @ np.random.default_rng(0).integers(2**64, size=rows[0].nbytes // 8, dtype=np.uint64)
+    words = rows.view(np.uint32)  # in whole 64-bit words, changes of sign would cancel
+    digests = np.einsum("ij,j", words, np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64))
     _, firsts, places = np.unique(digests, return_index=True, return_inverse=True)
     if not np.array_equal(rows[firsts[places]], rows):
         firsts = places = np.arange(len(rows))

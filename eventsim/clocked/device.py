@@ -14,7 +14,7 @@ from eventsim.errors import EventsimError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MOST_GRAPHS = 64
-_MOST_VARIANTS = 64  # of one compiled function: there are more kinds of neuron than torch's default allows
+_MOST_VARIANTS = 256  # of one compiled function: there are more kinds of neuron than torch's default allows
 _launching = threading.Lock()  # a capture must not meet another thread's capture or compilation
 
 
@@ -61,7 +61,9 @@ def fused(function: Function, device: torch.device) -> Function:
 
 @cache
 def _compiled(function: Any) -> Any:
-    return torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS)(torch.compile(function, dynamic=True))
+    """Constants stay constants: as dynamic inputs they would be tensors on the host."""
+    settings = torch._dynamo.config.patch(recompile_limit=_MOST_VARIANTS, specialize_float=True)
+    return settings(torch.compile(function, dynamic=True))
 
 
 @cache
@@ -100,8 +102,9 @@ class Replay:
                 return
             graph = self._graphs[key]
             if graph is None:
-                graph = self._graphs[key] = torch.cuda.CUDAGraph()
+                graph = torch.cuda.CUDAGraph()
                 with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                     work()
+                self._graphs[key] = graph
                 self._pool = graph.pool()  # no graph leaves a result in its own memory, so they can share it
             graph.replay()

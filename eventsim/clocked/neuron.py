@@ -1,5 +1,6 @@
 """The neuron on tensors. A step is: decay, add inputs, test, reset."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -75,7 +76,7 @@ def integrate(cell: Cell, state: State, inputs: Tensor, decay: bool = True) -> N
     v, current, wait, free = state
     holds = cell.pause is not None and cell.reset_kind == "hold"
     if decay and cell.response is None and cell.drive is None and cell.pause is None:  # all in one pass
-        torch.addcmul(inputs, v, cell.leak, out=v)
+        _into(v, torch.addcmul, inputs, v, cell.leak)
         return
     if decay:
         v.mul_(cell.leak)
@@ -100,7 +101,7 @@ def integrate(cell: Cell, state: State, inputs: Tensor, decay: bool = True) -> N
 def fire(cell: Cell, state: State, spikes: Tensor) -> None:
     """Test the threshold, write 1 or 0 to ``spikes``, and reset."""
     v, _, wait, free = state
-    torch.ge(v, cell.level, out=spikes)
+    _into(spikes, torch.ge, v, cell.level)
     if cell.pause is not None:
         spikes.mul_(free)
         wait.lerp_(cell.pause, spikes)
@@ -113,3 +114,8 @@ def fire(cell: Cell, state: State, spikes: Tensor) -> None:
 def step(cell: Cell, state: State, inputs: Tensor, spikes: Tensor, decay: bool = True) -> None:
     integrate(cell, state, inputs, decay)
     fire(cell, state, spikes)
+
+
+def _into(out: Tensor, operation: Callable[..., Tensor], *arguments: Tensor) -> None:
+    """``out=`` saves the CPU a pass, but torch.compile cannot fuse it for a feature map with its channels last."""
+    out.copy_(operation(*arguments)) if torch.compiler.is_compiling() else operation(*arguments, out=out)

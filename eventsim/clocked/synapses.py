@@ -17,6 +17,7 @@ from eventsim.clocked.tiles import tiled
 from eventsim.network import Connection, Network
 
 _LARGEST_DENSE = 2**26  # a GPU multiplies a dense matrix of up to this many entries faster than a sparse one
+_LARGEST_PRODUCT = 2**26  # values at a time, over all delays
 
 
 class Synapses:
@@ -79,11 +80,16 @@ class RasterSynapses(Synapses):
             self._weights = _tensor(wide.data, like)
 
     def deliver(self, activity: Tensor, inputs: Tensor) -> None:
-        n_steps, n_samples, _ = activity.shape
-        rows, inputs = activity.flatten(0, 1), inputs[self.shortest :]
+        inputs = inputs[self.shortest :]
         if self._matrix is not None and self._spread == 1:
-            inputs[:n_steps].flatten(0, 1).addmm_(rows, self._matrix)
+            inputs[: len(activity)].flatten(0, 1).addmm_(activity.flatten(0, 1), self._matrix)
             return
+        stride = max(1, _LARGEST_PRODUCT // (self._spread * inputs[0].numel()))
+        for first in range(0, len(activity), stride):
+            self._spread_out(activity[first : first + stride], inputs[first:])
+
+    def _spread_out(self, activity: Tensor, inputs: Tensor) -> None:
+        (n_steps, n_samples, _), rows = activity.shape, activity.flatten(0, 1)
         product = rows @ self._matrix if self._matrix is not None else self._gathered(rows)
         product = product.reshape(n_steps, n_samples, self._spread, -1)
         if n_steps < self._spread:

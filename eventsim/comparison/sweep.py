@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import product
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -83,10 +84,11 @@ class Sweep:
         return reduce(combined, (self._tally_batch(batch, on_grid) for batch in batches))
 
     def _compile(self, sample: Spikes) -> None:
-        """Run a moment of a sample once in each process, so that wall times hold no compilation."""
+        """Run a moment once in each process, so that wall times hold no compilation. To torch one sample is special."""
         if _compiled.get(self.network) != (kernels := f"{self.device} {self.dtype} {self.steps}"):
-            for dt in (None, *self.steps):
-                self.simulation(dt).run(sample.with_duration(min(3 * min(self.steps), sample.durations[0])))
+            moment = sample.with_duration(min(3 * min(self.steps), sample.durations[0]))
+            for dt, samples in product((None, *self.steps), ([0], [0, 0])):
+                self.simulation(dt).run(moment[samples])
             _compiled[self.network] = kernels
 
     def _batch_size(self, shard: Spikes) -> int:
