@@ -86,6 +86,11 @@ def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArra
     return frozen(array)
 
 
+def listed(names: NDArray[Any], most: int = 12) -> str:
+    """Labels or ids for a message."""
+    return ", ".join(map(str, names[:most].tolist())) + (f", ... ({len(names):,})" if len(names) > most else "")
+
+
 def agree(decisions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.bool_]:
     """Where two arrays of labels are equal. A file may have turned 7 into "7", which is the same class."""
     if (decisions.dtype.kind == "U") != (labels.dtype.kind == "U"):

@@ -14,9 +14,10 @@ from eventsim.shaping.units import ids_of
 from eventsim.spikes import Spikes, offsets_of
 from eventsim.streaming.clock import in_milliseconds, since
 from eventsim.streaming.collector import Importer
-from eventsim.streaming.lazy import blocks
 from eventsim.streaming.numbering import Pixels, name_array, polarities
 from eventsim.timing import positive_time, step_of, steps_in
+
+_SORTED_EVENTS = 2**15  # at a time, within the caches
 
 
 def from_tonic(
@@ -165,16 +166,22 @@ def to_dense(spikes: Spikes, dt: float, *, time_first: bool = False, dtype: DTyp
     """Counts, or summed amplitudes, ``[sample, step, *unit_shape]``. Shorter samples end in zeros."""
     dt = positive_time("dt", dt)
     n_steps = steps_in(spikes.durations, dt)
-    sizes, total = (len(spikes), int(n_steps.max(initial=0))), 0.0
+    sizes = (len(spikes), int(n_steps.max(initial=0)))
     dense = np.zeros((*(sizes[::-1] if time_first else sizes), *(spikes.unit_shape or (spikes.n_units,))), dtype)
-    for times, units, samples, amplitudes in blocks(spikes):
-        steps = np.minimum(step_of(times, dt).astype(np.int64), n_steps[samples] - 1)
+    for rows in spikes.batch_bounds(_SORTED_EVENTS):
+        batch = spikes[rows].load()
+        samples = batch.sample_indices + rows.start
+        steps = np.minimum(step_of(batch.times, dt).astype(np.int64), n_steps[samples] - 1)
         frames = steps * sizes[0] + samples if time_first else samples * sizes[1] + steps
-        values = np.ones(len(times)) if amplitudes is None else amplitudes
-        np.add.at(dense.reshape(-1), frames * spikes.n_units + units, values.astype(dtype))
-        total += values.sum()
-    if dense.dtype.kind != "f" and dense.sum(dtype=np.float64) != total:
-        raise EventsimError(f"{dense.dtype} cannot hold the total of each step; use a wider dtype")
+        cells = frames * spikes.n_units + batch.units
+        if batch.amplitudes is None:
+            occupied, totals = np.unique(cells, return_counts=True)
+        else:
+            occupied, which = np.unique(cells, return_inverse=True)
+            totals = np.bincount(which, batch.amplitudes)
+        if dense.dtype.kind != "f" and not np.array_equal(totals.astype(dtype), totals):
+            raise EventsimError(f"{dense.dtype} cannot hold the {totals.max():g} of one step; use a wider dtype")
+        dense.put(occupied, totals.astype(dtype))
     return dense
 
 
@@ -192,6 +199,8 @@ class Collate:
     """
 
     def __init__(self, dt: float) -> None:
+        if isinstance(dt, list):
+            raise EventsimError("give the loader an instance with its step in ms: collate_fn=Collate(dt=10.0)")
         self.dt = positive_time("dt", dt)
 
     def __call__(self, samples: Sequence[Spikes]) -> tuple[Any, Any]:

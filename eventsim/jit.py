@@ -5,6 +5,7 @@ A kernel takes arrays, allocates nothing and reports through its return value. I
 
 import hashlib
 import re
+import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -36,7 +37,8 @@ def _cached(function: Function, **options: Any) -> Function:
     function.__qualname__ += f"_{_sources_digest()}"  # which names the cache file
     try:
         return cast(Function, numba.njit(cache=True, **options, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+    except RuntimeError:
+        warnings.warn("no folder for compiled kernels can be written; set NUMBA_CACHE_DIR to keep them", stacklevel=1)
         return cast(Function, numba.njit(**options, **_OPTIONS)(function))
 
 

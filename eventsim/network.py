@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.checks import agree, checked_names, checked_shape, checked_size
+from eventsim.checks import agree, checked_names, checked_shape, checked_size, listed
 from eventsim.errors import EventsimError
 from eventsim.limits import MAX_WEIGHT
 from eventsim.memory import aligned
@@ -277,6 +277,8 @@ class Network(Summarised):
             kind = "sparse" if c.is_sparse else "dense"
             facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}"
         facts["readout"] = f"{self.readout.rule} of {self.readout.population}"
+        if self.readout.classes is not None:
+            facts["classes"] = listed(self.readout.classes, 100)
         return facts | ({"grid": f"{self.grid:g} ms"} if self.grid else {})
 
     def _check_names(self) -> None:

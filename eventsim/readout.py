@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.checks import agree, checked_labels
+from eventsim.checks import agree, checked_labels, listed
 from eventsim.errors import EventsimError
 from eventsim.neuron import PerNeuron
 
@@ -47,7 +47,7 @@ class Readout:
         if labels is None or self.classes is None or not len(labels):
             return
         if not agree(self.classes[:, None], np.unique(labels)).any():
-            ours, theirs = (", ".join(map(repr, np.unique(each)[:5].tolist())) for each in (self.classes, labels))
+            ours, theirs = listed(self.classes), listed(np.unique(labels))
             warnings.warn(f"none of the data's labels ({theirs}) is a class of the model ({ours})", stacklevel=3)
 
     def scores(self, activity: NDArray[Any], threshold: PerNeuron) -> NDArray[np.float64]:

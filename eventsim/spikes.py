@@ -21,6 +21,7 @@ from eventsim.checks import (
     checked_size,
     checked_units,
     frozen,
+    listed,
     per_sample,
 )
 from eventsim.errors import EventsimError
@@ -293,11 +294,10 @@ class Spikes(Summarised):
         facts = {"samples": f"{len(self):,}", "units": f"{self.n_units:,}{layout}", "events": f"{self.n_events:,}"}
         if len(self):
             shortest, longest = self.durations.min(), self.durations.max()
-            facts["duration"] = f"{longest:g} ms" if shortest == longest else f"{shortest:g} to {longest:g} ms"
+            facts["duration"] = f"{longest:,.7g} ms" if shortest == longest else f"{shortest:,.7g} to {longest:,.7g} ms"
             facts["mean rate"] = f"{1000 * self.n_events / self.n_units / self.durations.sum():.3g} Hz"
         if self.labels is not None:
-            classes = np.unique(self.labels).tolist()
-            facts["labels"] = ", ".join(map(str, classes[:12])) + (f", ... ({len(classes)})" if classes[12:] else "")
+            facts["labels"] = listed(np.unique(self.labels))
         return facts
 
     def _with(self, **changes: Any) -> Self:

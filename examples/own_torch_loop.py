@@ -24,3 +24,8 @@ for epoch in range(1 if arguments.quick else 5):
         for block in blocks:
             x = block(x, labels)  # in training mode this also learns
     print(f"epoch {epoch + 1}:", [f"error {block.statistics()['error']:.1%}" for block in blocks])
+
+x, labels = next(iter(loader))
+for block in blocks.eval():
+    x = block(x)
+print("decided:", classes[blocks[-1].counts.argmax(1)][:5], "true:", classes[labels][:5])

@@ -6,6 +6,7 @@ import sys
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -41,7 +42,7 @@ def test_run_says_when_its_decisions_need_care(cli):
     es.save("silent.h5", es.Network(512, {"out": es.Population(2)}, grid=10.0))
     notes = cli("run", "silent.h5", "data.h5", "-o", "log.h5").err
     assert "--backend clocked runs it as trained" in notes
-    assert "no neuron fired" in notes
+    assert "every decision is a tie" in notes
 
 
 def test_training_twice_gives_the_same_model(cli):
@@ -136,5 +137,16 @@ def test_labels_that_the_model_never_met_are_pointed_out(cli):
     es.write("numbered.h5", es.read("data.h5").replace(labels=np.arange(60) % 4))
     assert "none of the data's labels (0, 1, 2, 3)" in cli("run", "model.h5", "numbered.h5", "-o", "log.h5").err
     assert "none of" not in cli("run", "model.h5", "data.h5", "-o", "log.h5").err
-    with pytest.warns(UserWarning, match="'bar', 'cross'"):
+    with pytest.warns(UserWarning, match="bar, cross"):
         assert es.load("model.h5").score(es.read("numbered.h5")) == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "npz"])
+def test_a_wildcard_without_an_output_costs_no_recording(cli, folder, suffix):
+    table = pd.DataFrame({"time_ms": [1.0], "unit": [0]})
+    for name in (f"a.{suffix}", f"b.{suffix}"):
+        np.savez(name, **table) if suffix == "npz" else getattr(table, f"to_{suffix}")(name, index=False)
+    before = (folder / f"b.{suffix}").read_bytes()
+    assert "add an output name" in cli("convert", f"a.{suffix}", f"b.{suffix}").err
+    assert (folder / f"b.{suffix}").read_bytes() == before
+    assert [cli("convert", f"a.{suffix}", f"c.{suffix}").status for _ in range(2)] == [0, 0]

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from torch.multiprocessing.reductions import StorageWeakRef
 from cases import load_cases
+from torch.multiprocessing.reductions import StorageWeakRef
 
 import eventsim as es
 from eventsim.learning.block import Target
@@ -144,3 +144,21 @@ def test_how_many_steps_a_stack_holds_at_once(rule, most):
 
     run_stack(blocks, frames(), Target(torch.eye(2)[:1]))
     assert most // 2 < max(held) <= most
+
+
+@pytest.mark.parametrize(
+    "labels", [torch.tensor([1]), torch.tensor([0.5, 1]), torch.tensor([0, 3]), np.array(["a"] * 2)]
+)
+def test_labels_that_are_not_one_class_index_per_sample_are_refused(labels):
+    with pytest.raises(es.EventsimError, match="labels must be"):
+        es.Block(4, 5, 3)(torch.ones(6, 2, 4), labels)
+
+
+def test_a_test_loop_cannot_learn_by_accident():
+    block, batch = es.Block(4, 5, 3), (torch.ones(6, 2, 4), torch.tensor([0, 1]))
+    before = block.encoder.weight.clone()
+    with torch.no_grad():
+        with pytest.raises(es.EventsimError, match="eval"):
+            block(*batch)
+        block.eval()(*batch)
+    assert torch.equal(block.encoder.weight, before)

@@ -59,12 +59,15 @@ def convert(
     """Convert a recording or a log to another format, and shape it into labelled samples."""
     from eventsim.io.conversion import convert as convert_files
     from eventsim.io.conversion import held_out_path
+    from eventsim.io.replacing import check_not_a_source
 
     options = dict(context.params)
     options |= {"groups": groups and groups.split(","), "units": units and list(_ids(units))}
     del options["sources"], options["output"]
     for path in [output, *([held_out_path(output, held_out)] if split is not None else [])]:
         check_output(path, [*sources, trials])
+        if path.is_file() and path.suffix.lower() in {source.suffix.lower() for source in sources}:
+            check_not_a_source(path)
     show_conversion(convert_files(sources, output, **options))
 
 
@@ -75,7 +78,7 @@ def show_conversion(conversion: Any) -> None:
     for path, data in conversion.written.items():
         print(f"wrote {path}", *(f"  {name}: {fact}" for name, fact in data.facts().items()), sep="\n")
         if not isinstance(data, Log) and len(data) > 1 and (empty := int((data.counts == 0).sum())):
-            note(f"note: {empty:,} samples have no events; --drop-empty leaves them out")
+            note(f"note: {empty:,} samples have no events. Windows and periods are in ms; --drop-empty leaves them out")
 
 
 def _ids(text: str) -> Iterator[str]:

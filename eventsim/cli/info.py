@@ -28,15 +28,15 @@ def info(
     else:
         content = es.open(file)
         facts = {"kind": "log" if isinstance(content, es.Log) else "recording"}
-        facts |= _trials_of(file)
+        facts |= _trials_of(file, as_json)
     show(facts | (content.describe() if as_json else content.facts()), as_json)
 
 
-def _trials_of(file: Path) -> dict[str, Any]:
+def _trials_of(file: Path, as_json: bool) -> dict[str, Any]:
     """What a session that is not yet cut offers to ``convert --align`` and ``--label``."""
     from eventsim.io.formats import nwb, recognise
 
     if recognise(file).name != "nwb" or not nwb.has_uncut_trials(file):
         return {}
     columns = nwb.trial_columns(file)
-    return {"trials": len(columns.pop("id")), "trial_columns": list(columns)}
+    return {"trials": len(columns.pop("id")), "trial_columns": list(columns) if as_json else ", ".join(columns)}

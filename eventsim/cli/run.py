@@ -57,7 +57,7 @@ def run(
         )  # fmt: skip
     if network.grid and outcome["backend"] == "event" and spikes.resolution != network.grid:
         note(f"note: the model was trained in steps of {network.grid:g} ms; --backend clocked runs it as trained")
-    if outcome["samples"] and not any(outcome["spikes"].values()) and network.readout.rule != "peak":
+    if outcome["samples"] and outcome["spikes"].get(network.readout.population) == 0 and network.readout.rule != "peak":
         hint = "--source-dt, the data and the weights" if source_dt else "the data and the weights"
-        note(f"note: no neuron fired, so every decision is a tie; check {hint}")
+        note(f"note: no neuron of the readout fired, so every decision is a tie; check {hint}")
     show(outcome | {"seconds": time.perf_counter() - began, "log": str(output)}, as_json)

@@ -17,6 +17,7 @@ from eventsim.errors import EventsimError
 from eventsim.limits import MAX_SPIKES
 from eventsim.log import Log, as_spikes
 from eventsim.network import Network
+from eventsim.readout import Readout
 from eventsim.simulation import Simulation, as_network
 from eventsim.spikes import Spikes
 from eventsim.timing import positive_time, steps_in
@@ -73,7 +74,6 @@ def compare(
         for each, clock in zip(tally["steps"], clocks, strict=True)
     ]
     on_grid = _row(tally["on_grid"], network.grid, window, len(spikes)) if network.grid else None
-    silent = not any(row["matched"] + row["missing"] + row["extra"] for row in rows)
     settings = {
         "dt": list(steps), "window": window, "timescale": timescale, "isolate": isolate,
         "device": clocks[0]["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes),
@@ -88,8 +88,20 @@ def compare(
         partial(_replayed, sweep, spikes),
         exact={"accuracy": rows[0]["accuracy_exact"], **tally["exact"]},
         on_grid=on_grid,
-        is_empty=silent and network.readout.rule != "peak",
+        silence=_silence(rows, network.readout, tolerance),
     )
+
+
+def _silence(rows: list[Row], readout: Readout, tolerance: Tolerance) -> str | None:
+    """Why meeting the tolerance would mean nothing, if it would."""
+    if readout.rule == "peak":
+        return None
+    if not any(row["matched"] + row["missing"] + row["extra"] for row in rows):
+        return "No neuron fired on either backend; check the data, the weights and a NIR graph's source_dt."
+    judges_spikes = tolerance.spikes is not None or tolerance.shift is not None
+    if not judges_spikes and not rows[0]["populations"][readout.population]["spikes_exact"]:
+        return f"No neuron of {readout.population!r} fired in the exact run, so its decisions are all ties."
+    return None
 
 
 def _replayed(sweep: Sweep, spikes: Spikes, row: Row, where: Row) -> Any:

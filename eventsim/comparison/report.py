@@ -35,8 +35,8 @@ class Report:
     closeup: Callable[[Row, dict[str, Any]], Closeup]
     exact: dict[str, Any] | None = None
     on_grid: Row | None = None
-    is_empty: bool = False
-    """Whether nothing happened that could have differed."""
+    silence: str | None = None
+    """Why nothing that was judged could have differed, if that is so."""
 
     def __post_init__(self) -> None:
         for row in self.rows:
@@ -50,7 +50,7 @@ class Report:
     @property
     def recommended_dt(self) -> float | None:
         """The largest step that meets the tolerance, as does every finer one; None if there is no such step."""
-        return largest_step(self.rows) if self.is_sweep and not self.is_empty else None
+        return largest_step(self.rows) if self.is_sweep and not self.silence else None
 
     @property
     def passed(self) -> bool:
@@ -63,11 +63,8 @@ class Report:
 
     def verdict_lines(self) -> list[str]:
         """The conclusion, and then the reasons for it."""
-        if self.is_empty:
-            return [
-                "No step can be recommended.",
-                "No neuron fired on either backend; check the data, the weights and a NIR graph's source_dt.",
-            ]
+        if self.silence:
+            return ["No step can be recommended.", self.silence]
         lines = (
             sweep_verdict(self.rows, self.tolerance) if self.is_sweep else logs_verdict(self.rows[0], self.tolerance)
         )

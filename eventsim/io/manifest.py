@@ -5,6 +5,7 @@ Few formats have a place for durations, empty samples or silent units. Each expo
 
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ class Manifest:
         if not np.array_equal(spikes.counts, facts["counts"]):
             raise changed(f"its samples have other events ({spikes.n_events:,} in all, not {sum(facts['counts']):,})")
         return spikes
+
+
+def manifest_path(table: Path) -> Path:
+    """Where a format that has no place for it keeps it."""
+    return table.with_name(f"{table.name}.json")
 
 
 def is_manifest(text: bytes) -> bool:

@@ -1,10 +1,11 @@
 """Refusing to replace a file that the user can hardly have meant."""
 
+import zipfile
 from pathlib import Path
 
 from eventsim.errors import EventsimError, FormatError
 from eventsim.io import container
-from eventsim.io.manifest import KEY
+from eventsim.io.manifest import KEY, manifest_path
 
 
 def check_replaceable(path: Path, by_model: bool) -> None:
@@ -17,3 +18,23 @@ def check_replaceable(path: Path, by_model: bool) -> None:
     if not is_ours or is_model != by_model:
         content = "was not written by eventsim" if not is_ours else "holds a model" if is_model else "holds spikes"
         raise EventsimError(f"the output {path} exists and {content}; choose another name, or delete it first")
+
+
+def check_not_a_source(path: Path) -> None:
+    """Refuse a table or an archive of arrays that eventsim did not export."""
+    suffix, is_ours = path.suffix.lower(), True
+    with container.blaming(path):
+        if suffix in (".csv", ".tsv"):
+            is_ours = manifest_path(path).exists()
+        elif suffix == ".parquet":
+            from pyarrow.parquet import read_metadata
+
+            is_ours = KEY.encode() in (read_metadata(path).metadata or {})
+        elif suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                is_ours = f"{KEY}.json" in archive.namelist()
+    if not is_ours:
+        raise EventsimError(
+            f"the output {path} exists and was not written by eventsim. If a wildcard named it, add an output name; "
+            "else delete it first"
+        )

@@ -74,7 +74,8 @@ class Block(nn.Module):
         self.threshold = require("threshold", threshold, above=0)
         self.decay = require("decay", decay, above=0, below=math.nextafter(1, 2))
         rng = np.random.default_rng(int(torch.randint(2**62, ())) if seed is None else seed)
-        pooling = Pooling(tuple(np.atleast_1d(inputs).tolist()), require_whole("pool", pool))
+        shape = tuple(require_whole("inputs", size) for size in np.atleast_1d(np.array(inputs, object)))
+        pooling = Pooling(shape, require_whole("pool", pool))
         self.encoder = _encoder(layer, pooling, bias, rng)
         self.shape = self.encoder.shape
         pooling = Pooling.down_to(self.shape, _MOST_CLASSIFIER_INPUTS)
@@ -111,14 +112,13 @@ class Block(nn.Module):
 
         With ``labels``, class indices, it keeps :meth:`statistics`, and in training mode it learns.
         """
-        weight, (n_classes,) = self.encoder.weight, self.classifier.shape
-        x, n_inputs = x.detach().to(weight), math.prod(self.encoder.pooling.input_shape)
+        x, n_inputs = x.detach().to(self.encoder.weight), math.prod(self.encoder.pooling.input_shape)
         if x.ndim < (3 if steps is None else 2) or math.prod(x.shape[2 if steps is None else 1 :]) != n_inputs:
             raise EventsimError(
                 f"the block takes {n_inputs} inputs as [step, sample, ...], or as [sample, ...] together with steps, "
                 f"not {tuple(x.shape)}"
             )
-        target = None if labels is None else Target(nn.functional.one_hot(labels.long(), n_classes).to(weight))
+        target = None if labels is None else self._target(labels, x.shape[1 if steps is None else 0])
         return torch.stack(list(self.run(x.unbind() if steps is None else repeat(x, steps), target)))
 
     @torch.no_grad()
@@ -155,6 +155,20 @@ class Block(nn.Module):
         if target is not None:
             wrong = (self.counts.argmax(1) != target.one_hot.argmax(1)).sum()
             self.totals += torch.stack([squares.mean(1).sum(), wrong, target.one_hot.sum()])
+
+    def _target(self, labels: Any, n_samples: int) -> Target:
+        if self.training and not torch.is_grad_enabled():  # most likely a test loop, which must not learn
+            raise EventsimError("a block in training mode learns from its labels; under no_grad, call its eval() first")
+        (n_classes,) = self.classifier.shape
+        if not isinstance(labels, Tensor) or labels.shape != (n_samples,):
+            raise EventsimError(
+                f"labels must be a tensor of one class index for each of the {n_samples} samples of x[step, sample], "
+                f"not {getattr(labels, 'dtype', type(labels).__name__)} {tuple(np.shape(labels))}"
+            )
+        one_hot = labels[:, None] == torch.arange(n_classes, device=labels.device)
+        if not one_hot.any(1).all():
+            raise EventsimError(f"labels must be whole numbers from 0 to {n_classes - 1}")
+        return Target(one_hot.to(self.encoder.weight))
 
     def _cell(self) -> Cell:
         key = (self.encoder.weight.dtype, self.encoder.weight.device)

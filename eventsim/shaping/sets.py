@@ -52,7 +52,9 @@ def join(parts: Iterable[Spikes]) -> Spikes:
 def split(data: Data, fraction: float, seed: int = 0) -> tuple[Data, Data]:
     """``(rest, held_out)``, with ``fraction`` of the samples held out at random and each class in proportion."""
     n_samples = data.n_samples if isinstance(data, Log) else len(data)
-    n_held = round(fraction * n_samples) if 0 < fraction < 1 else 0
+    if not 0 < fraction < 1:
+        raise EventsimError(f"the part to hold out is a fraction, such as 0.2 for 20%, not {fraction:g}")
+    n_held = round(fraction * n_samples)
     if not 0 < n_held < n_samples:
         raise EventsimError(f"holding out a fraction of {fraction:g} of {n_samples} samples leaves one part empty")
     random = np.random.default_rng(seed)

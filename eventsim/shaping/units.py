@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim.checks import listed
 from eventsim.errors import EventsimError
 from eventsim.spikes import Spikes
 from eventsim.streaming.account import tally
@@ -24,8 +25,7 @@ def select_units(spikes: Spikes, ids: Iterable[Any]) -> Spikes:
     chosen: dict[int, None] = {}
     for name in map(str, ids):
         if name not in index_of:
-            listed = ", ".join(map(str, known[:10])) + (", ..." if len(known) > 10 else "")
-            raise EventsimError(f"there is no unit {name}; the units are {listed}")
+            raise EventsimError(f"there is no unit {name}; the units are {listed(known)}")
         chosen[index_of[name]] = None
     targets = np.full(spikes.n_units, _LEFT_OUT)
     targets[list(chosen)] = np.arange(len(chosen))

@@ -218,3 +218,13 @@ def test_a_stopped_comparison_resumes_from_its_own_shards_only(smooth, tmp_path,
     assert len(calls) == 5 + 3
     es.compare(*smooth, dt=2.0, window=1.0, folder=tmp_path)
     assert len(calls) == 8 + 6
+
+
+def test_decisions_that_are_all_ties_recommend_no_step():
+    links = [es.Connection("input", "hidden", [[2.0]]), es.Connection("hidden", "out", [[0.01, 0.01]])]
+    network = es.Network(1, {"hidden": es.Population(1), "out": es.Population(2)}, links)
+    spikes = es.Spikes.from_samples([([1.0], [0])], 1, 50.0)
+    report = es.compare(network, spikes, 0.1, tolerance=es.Tolerance(decisions=0.01))
+    assert report.recommended_dt is None
+    assert "all ties" in report.verdict
+    assert es.compare(network, spikes, 0.1).recommended_dt == 0.1

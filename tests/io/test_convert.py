@@ -56,7 +56,7 @@ def test_one_population_of_a_log(cli):
         ("a.h5 out.h5 --downsample 2", "sensor"),
         ("a.h5 out.h5 --window 5 1", "later stop"),
         ("a.h5 out.h5 --align cue", "--trials"),
-        ("a.h5 out.h5 --split 1", "leaves one part empty"),
+        ("a.h5 out.h5 --split 1", "such as 0.2"),
         ("a.h5 out.h5 --population x", "population"),
     ],
 )

@@ -51,3 +51,15 @@ def test_counts_are_never_rounded_or_wrapped():
         es.from_dense(np.full((1, 1, 1), 0.5), 1.0)
     with pytest.raises(es.EventsimError, match="wider dtype"):
         es.to_dense(es.from_dense(np.full((1, 1, 1), 300), 1.0), 1.0, dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("amplitude", "dtype"), [(200.0, np.int8), (0.5, np.int64)])
+def test_totals_that_do_not_fit_are_refused_even_where_they_cancel(amplitude, dtype):
+    spikes = es.Spikes.from_samples([([0.0, 0.0], [0, 1])], amplitudes=[[amplitude, -amplitude]])
+    with pytest.raises(es.EventsimError, match="wider dtype"):
+        es.to_dense(spikes, 1.0, dtype=dtype)
+
+
+def test_counts_are_summed_before_they_are_narrowed():
+    spikes = es.Spikes.from_samples([(np.zeros(3000), np.zeros(3000))])
+    assert es.to_dense(spikes, 1.0, dtype=np.float16).item() == 3000

@@ -10,7 +10,7 @@ import pyarrow.csv
 
 from eventsim.errors import EventsimError
 from eventsim.io.atomic import atomic
-from eventsim.io.manifest import Manifest, describe, is_manifest
+from eventsim.io.manifest import Manifest, describe, is_manifest, manifest_path
 from eventsim.io.options import Reading
 from eventsim.io.tables.cells import guarded
 from eventsim.io.tables.events import COLUMNS_NEEDED, read_events, read_export
@@ -22,7 +22,7 @@ from eventsim.spikes import Spikes
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
-    if (beside := _manifest_path(path)).exists() and is_manifest(text := beside.read_bytes()):
+    if (beside := manifest_path(path)).exists() and is_manifest(text := beside.read_bytes()):
         try:
             table = TextTable(path, lambda names: "time_ms" in names)
             return read_export(table.batches(), Manifest(text, reading), guarded=True)
@@ -43,7 +43,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
-    with atomic(path) as table, atomic(_manifest_path(path)) as manifest:
+    with atomic(path) as table, atomic(manifest_path(path)) as manifest:
         write_tables(table, path.suffix, spike_rows(data, guarded))
         manifest.write_text(describe(data, provenance), "utf-8")
 
@@ -56,7 +56,3 @@ def write_tables(path: Path, suffix: str, tables: Iterator[pa.Table]) -> None:
         file.write(f"{separator.join(first.column_names)}\n".encode())
         for rows in chain([first], tables):
             pyarrow.csv.write_csv(rows, file, options)
-
-
-def _manifest_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.json")

@@ -45,7 +45,7 @@ def spike_rows(data: Spikes | Log, spell: Callable[[str], str] = str) -> Iterato
 def decision_rows(data: Spikes | Log, spell: Callable[[str], str]) -> pa.Table:
     """One row per sample, also for a sample without spikes."""
     if not isinstance(data, Log) or data.decisions is None or data.scores is None:
-        raise EventsimError("only the log of a run has decisions; make one with 'eventsim run'")
+        raise EventsimError("only the log of a run has decisions, and only whole: with no population or window chosen")
     columns = {"sample": np.arange(data.n_samples), "label": data.labels, "decision": data.decisions}
     columns |= {f"score_{k}": scores for k, scores in enumerate(data.scores.T)}
     return pa.table({name: _cells(values, spell) for name, values in columns.items() if values is not None})
