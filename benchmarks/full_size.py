@@ -50,3 +50,9 @@ with tempfile.TemporaryDirectory() as folder:
         _, tenth, full = (run_command(command.format(data=name), folder) for name in sizes)
         results = [f"{shown(seconds)}, {peak / 1e6:.0f} MB" for seconds, peak in (tenth, full)]
         row(f"`{command.format(data='DATA')}`", *results, f"{full[0] / tenth[0]:.1f}x", f"{full[1] / tenth[1]:.2f}x")
+
+    es.write(Path(folder) / "few.h5", generated(200))
+    table("Steps a sample", "`train ell` on 200 samples, one epoch")
+    for dt in (10, 1, 0.1):
+        seconds, peak = run_command(f"train ell few.h5 -o ell.h5 --epochs 1 --dt {dt}", folder)
+        row(f"{300 / dt:,.0f}", f"{shown(seconds)}, {peak / 1e6:.0f} MB")

@@ -165,10 +165,9 @@ class Block(nn.Module):
                 f"labels must be a tensor of one class index for each of the {n_samples} samples of x[step, sample], "
                 f"not {getattr(labels, 'dtype', type(labels).__name__)} {tuple(np.shape(labels))}"
             )
-        one_hot = labels[:, None] == torch.arange(n_classes, device=labels.device)
-        if not one_hot.any(1).all():
+        if labels.is_cpu and not np.isin(labels, range(n_classes)).all():  # a GPU must not be waited for
             raise EventsimError(f"labels must be whole numbers from 0 to {n_classes - 1}")
-        return Target(one_hot.to(self.encoder.weight))
+        return Target(nn.functional.one_hot(labels.long(), n_classes).to(self.encoder.weight))
 
     def _cell(self) -> Cell:
         key = (self.encoder.weight.dtype, self.encoder.weight.device)
