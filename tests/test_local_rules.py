@@ -7,6 +7,8 @@ from cases import load_cases
 from torch.multiprocessing.reductions import StorageWeakRef
 
 import eventsim as es
+from eventsim.clocked.inputs import thinned
+from eventsim.learning import halves
 from eventsim.learning.block import Target
 from eventsim.learning.feeding import run_stack
 
@@ -162,3 +164,15 @@ def test_a_test_loop_cannot_learn_by_accident():
             block(*batch)
         block.eval()(*batch)
     assert torch.equal(block.encoder.weight, before)
+
+
+@pytest.mark.parametrize("n_rows", [1, 7, 130])
+def test_the_halved_product_is_the_same_for_any_number_of_threads(n_rows, monkeypatch):
+    generator = torch.Generator().manual_seed(n_rows)
+    x, weights = torch.randn(9, n_rows, generator=generator).relu(), torch.randn(n_rows, 70, generator=generator)
+    products = []
+    for threads in (1, 3, 16):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        products.append(halves.product(thinned(x[None]), weights))
+    assert all(torch.equal(product, products[0]) for product in products)
+    np.testing.assert_allclose(products[0], x.double() @ weights.double(), atol=1e-5)

@@ -94,17 +94,16 @@ def transpose(bounds: Any, units: Any, values: Any, starts: Any, samples: Any, s
 
 @parallel_kernel
 def add_dense(bounds: Any, units: Any, values: Any, weights: Any, out: Any) -> None:
-    """``out[step, sample] += events @ weights``."""
+    """``out[sample] += events @ weights``, for the events of one step."""
     for sample in prange(len(bounds)):
-        for step in range(bounds.shape[1] - 1):
-            start, stop = bounds[sample, step], bounds[sample, step + 1]
-            if start < stop:
-                add_rows(units[start:stop], values[start:stop], weights, out[step, sample])
+        start, stop = bounds[sample, 0], bounds[sample, 1]
+        if start < stop:
+            add_rows(units[start:stop], values[start:stop], weights, out[sample])
 
 
 @parallel_kernel
 def add_tiled(bounds: Any, units: Any, values: Any, tiles: Any, scratch: Any, out: Any) -> None:
-    """As :func:`add_dense`, for weights that last long enough to be tiled. ``scratch`` is [job, tile's width]."""
+    """``out[step, sample] += events @ weights``, with the weights in tiles. ``scratch`` is [job, tile's width]."""
     width, shares = tiles.shape[2], len(scratch) // len(tiles)
     for job in prange(len(scratch)):
         tile, share = divmod(np.int64(job), shares)

@@ -15,12 +15,13 @@ from eventsim.clocked import device as devices
 from eventsim.clocked.inputs import Events
 from eventsim.clocked.tiles import add_rows
 from eventsim.jit import inlined, kernel, parallel_kernel
+from eventsim.learning.halves import n_jobs, part_of
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
 
 _NEGLIGIBLE = 1e-30  # a moment that is left to decay further becomes a slow subnormal number
 _WORTH_THREADS = 2**15  # parameters
-_STRIPES = 64  # rows are dealt out in turn, since busy inputs lie together
+_APART = 1024  # values between the threads' scratch rows, so that neither prefetches the other's
 
 
 class Adam(nn.Module):
@@ -54,7 +55,7 @@ class Adam(nn.Module):
     def descend_sparse(self, parameter: Tensor, moments: Tensor, inputs: Events, errors: Tensor) -> None:
         """Descend the gradient ``inputs' errors`` of ``[input, output]`` weights without storing it."""
         weights = parameter.detach().numpy()
-        scratch = np.empty((_STRIPES, weights.shape[1]), weights.dtype)
+        scratch = np.empty((n_jobs(), weights.shape[1] + _APART), weights.dtype)
         _descend_products(
             weights, moments.numpy(), *inputs.transposed.arrays, errors.numpy(), scratch, self._constants(parameter)
         )
@@ -103,9 +104,10 @@ def _descend_rows(parameter: Any, moments: Any, gradient: Any, constants: Any) -
 def _descend_products(
     weights: Any, moments: Any, bounds: Any, samples: Any, values: Any, errors: Any, scratch: Any, constants: Any
 ) -> None:
-    for stripe in prange(len(scratch)):
-        gradient = scratch[stripe]
-        for row in range(np.int64(stripe), len(weights), len(scratch)):
+    for job in prange(len(scratch)):
+        _, low, high, turn = part_of(job, len(scratch), len(weights))
+        gradient = scratch[job, : weights.shape[1]]
+        for row in range(low + turn, high, len(scratch) // 2):
             for j in range(len(gradient)):
                 gradient[j] = 0
             start, stop = bounds[row, 0], bounds[row, 1]

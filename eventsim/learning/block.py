@@ -21,6 +21,7 @@ from eventsim.learning.local_rules import RULES, Moment
 from eventsim.neuron import LIF
 
 _MOST_CLASSIFIER_INPUTS = 1024
+_LOG2_E = math.log2(math.e)  # torch's exp2 is three times as fast as its exp
 
 
 class Target(NamedTuple):
@@ -202,7 +203,7 @@ def _encoder(layer: int | str, pooling: Pooling, bias: bool, rng: np.random.Gene
 def _respond(cell: Cell, state: State, current: Tensor) -> tuple[Tensor, Any]:
     """One step of the neurons: their spikes, and the surrogate slope at their voltage before the reset."""
     integrate(cell, state, current)
-    slope, spikes = (state.v - cell.reset).abs_().neg_().exp_(), torch.empty_like(current)
+    slope, spikes = (state.v - cell.reset).abs_().mul_(-_LOG2_E).exp2_(), torch.empty_like(current)
     fire(cell, state, spikes)
     return spikes, slope
 

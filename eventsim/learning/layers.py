@@ -17,6 +17,7 @@ from eventsim.clocked import kernels
 from eventsim.clocked.inputs import Events, thinned
 from eventsim.errors import EventsimError
 from eventsim.feature_maps import Shape
+from eventsim.learning import halves
 from eventsim.learning.adam import Adam
 
 Frame: TypeAlias = Tensor | Events
@@ -25,7 +26,7 @@ Frame: TypeAlias = Tensor | Events
 Terms: TypeAlias = Sequence[tuple[Frame, Tensor]]
 """Inputs, each with the error at the output that it is to blame for. The gradient is the sum over them."""
 
-_NARROW = 32  # matrix libraries are three times as fast when so short a side comes first
+_NARROW = 32  # matrix libraries are two or three times as fast when so short a side comes first
 _DENSEST_EVENTS = 0.4  # past this share of nonzero inputs a dense product is faster
 
 
@@ -135,11 +136,11 @@ class Dense(Layer):
         return events if len(events.units) < _DENSEST_EVENTS * dense.numel() else dense
 
     def forward(self, frame: Frame) -> Tensor:
+        weight = self.weight
         if isinstance(frame, Events):
-            product = self.weight.new_zeros(len(frame), *self.shape)
-            kernels.add_dense(*frame.arrays, self.weight.detach().numpy(), product.numpy()[None])
+            product = halves.product(frame, weight)
         else:
-            product = frame @ self.weight
+            product = frame @ (weight.T.contiguous().T if weight.is_cpu and self.shape[0] < _NARROW else weight)
         return product if self.bias is None else product.add_(self.bias)
 
     def network_weights(self) -> Any:
@@ -152,7 +153,7 @@ class Dense(Layer):
         gradient = torch.zeros_like(self.weight)
         for frame, errors in terms:
             if isinstance(frame, Events):
-                kernels.add_dense(*frame.transposed.arrays, errors.numpy(), gradient.numpy()[None])
+                kernels.add_dense(*frame.transposed.arrays, errors.numpy(), gradient.numpy())
             elif errors.shape[1] < _NARROW:
                 gradient += (errors.T @ frame).T
             else:
