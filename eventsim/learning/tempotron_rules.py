@@ -126,18 +126,23 @@ def train_voters(
 
 
 @helper
-def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes: Any) -> tuple[int, Peak]:
-    """Fire with subtraction until ``spikes`` is full. Returns their count and the highest peak that stayed below."""
+def _respond(
+    trains: Trains, sample: int, weights: Any, threshold: float, floor: float, spikes: Any
+) -> tuple[int, Peak]:
+    """Fire with subtraction until ``spikes`` is full.
+
+    Returns their count, and the highest peak above ``floor`` that stayed below the threshold.
+    """
     cell, start = trains.cells[0], trains.offsets[sample]
-    cell.bar = threshold
-    count, nearest, u, i = 0, Peak(-1, 0.0, 0.0, 0.0, 0.0), 0.0, 0.0
+    cell.bar, leak_rate, current_gain = threshold, cell.leak_rate, cell.current_gain
+    count, nearest, u, i = 0, Peak(-1, 0.0, floor, 0.0, 0.0), 0.0, 0.0
     for e in range(start, trains.offsets[sample + 1]):
         event = trains.inputs[np.uint64(e)]
-        i += cell.current_gain * weights[event.unit] * amplitude_of(trains, e)
-        if highest_in_gap(cell.leak_rate, event, u, i) <= nearest.height:
-            u, i = u * event.leak + i * event.response, i * event.fade
+        kick = current_gain * weights[event.unit] * amplitude_of(trains, e)
+        if highest_in_gap(leak_rate, event, u, i + kick) <= nearest.height:
+            u, i = u * event.leak + (i + kick) * event.response, i * event.fade + kick * event.fade
             continue
-        gap, elapsed = gap_after(trains, sample, e), 0.0
+        gap, elapsed, i = gap_after(trains, sample, e), 0.0, i + kick
         while True:
             wait, fires = first_crossing(cell, u, i, gap - elapsed)
             if not fires:
@@ -146,7 +151,7 @@ def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes
             u, i = 0.0, evolve(cell, u, i, wait)[1]
             spike = spikes[count]
             spike.index, spike.delay, spike.time = e, elapsed, trains.times[e] + elapsed
-            spike.slope = i - cell.leak_rate * threshold
+            spike.slope = i - leak_rate * threshold
             count += 1
             if count == len(spikes):
                 return count, nearest
@@ -155,6 +160,11 @@ def _respond(trains: Trains, sample: int, weights: Any, threshold: float, spikes
             nearest = Peak(e, elapsed + delay, height, u, i)
         u, i = evolve(cell, u, i, gap - elapsed)
     return count, nearest
+
+
+@inlined
+def _count(trains: Trains, sample: int, weights: Any, threshold: float, spikes: Any) -> int:
+    return _respond(trains, sample, weights, threshold, np.nextafter(threshold, 0.0), spikes)[0]
 
 
 @kernel
@@ -166,18 +176,18 @@ def critical_threshold(
     Its gradient times ``scale`` is added to ``total``.
     """
     wanted, low, high = len(spikes), guess, guess
-    while _respond(trains, sample, weights, high, spikes)[0] == wanted:
+    while _count(trains, sample, weights, high, spikes) == wanted:
         low, high = high, 2.0 * high
-    while _respond(trains, sample, weights, low, spikes)[0] < wanted:
+    while _count(trains, sample, weights, low, spikes) < wanted:
         low, high = 0.5 * low, low
         if low < 1e-12 * guess:
             return 0.0
     while high - low > precision * high:
         middle = 0.5 * (low + high)
-        low, high = (middle, high) if _respond(trains, sample, weights, middle, spikes)[0] == wanted else (low, middle)
+        low, high = (middle, high) if _count(trains, sample, weights, middle, spikes) == wanted else (low, middle)
 
     # Just above the critical threshold one peak all but touches it. It need not come last: only earlier spikes count.
-    count, touch = _respond(trains, sample, weights, high, spikes)
+    count, touch = _respond(trains, sample, weights, high, 0.0, spikes)
     t_touch, leak_rate = trains.times[touch.index] + touch.delay, trains.cells[0].leak_rate
     while count > 0 and spikes[count - 1].time > t_touch:
         count -= 1
@@ -201,7 +211,7 @@ def train_counts(
     errors, weights, velocity = 0, learners.weights[0], learners.velocity[0]
     for k in range(len(order)):
         sample = order[k]
-        count = _respond(trains, sample, weights, rule.threshold, spikes)[0]
+        count = _count(trains, sample, weights, rule.threshold, spikes)
         if count == wanted[k]:
             continue
         errors += 1
