@@ -23,7 +23,7 @@ def panels(*widths, height=3.2):
 
 def pictures(train, test, epochs):
     """Each picture with its name."""
-    sample = test[len(test) // 3]
+    sample = test[0]
     left, right = panels(4.5, 6.5)
     es.plot.raster(sample, left)
     yield "camera", es.plot.frames(sample, right, count=8)
