@@ -99,10 +99,8 @@ def from_neo(source: Any, labels: ArrayLike | None = None) -> Spikes:
     importer, origins, durations = Importer(), [], []
     for i, trains in enumerate(samples):
         origins.append(ms([train.t_start for train in trains]).min())
-        times, duration = (
-            since(ms(trains), origins[-1]),
-            since(ms([train.t_stop for train in trains]).max(), origins[-1]),
-        )
+        times = since(ms(trains), origins[-1])
+        duration = float(since(ms([train.t_stop for train in trains]).max(), origins[-1]))
         importer.add(times, np.repeat(np.arange(len(trains)), list(map(len, trains))), i)
         durations.append(max(duration, np.nextafter(times.max(initial=0.0), math.inf)))  # Neo allows a spike at t_stop
     notes = [getattr(segment, "annotations", {}) for segment in segments]

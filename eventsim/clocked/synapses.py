@@ -21,11 +21,10 @@ _LARGEST_PRODUCT = 2**26  # values at a time, over all delays
 
 
 class Synapses:
-    """A connection with its delays in whole steps, from ``shortest`` to ``longest``."""
+    """A connection with its delays in whole steps, ``lags``: one for all, or one like each of ``synapses()``."""
 
-    def __init__(self, connection: Connection, network: Network, dt: float) -> None:
+    def __init__(self, connection: Connection, lags: NDArray[np.int64]) -> None:
         self.source, self.target = connection.source, connection.target
-        self._lags = lags = lags_of(connection, network, dt)
         self.shortest, self.longest = (int(lags.min()), int(lags.max())) if lags.size else (1, 1)
         self._is_matrix = not connection.is_sparse and self.shortest == self.longest
 
@@ -34,7 +33,8 @@ class EventSynapses(Synapses):
     """Takes lists of events, on the CPU. The cost follows the events."""
 
     def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
-        super().__init__(connection, network, dt)
+        lags = lags_of(connection, network, dt)
+        super().__init__(connection, lags)
         self._kernel: Callable[..., None]
         dtype, shape = like.numpy().dtype, network.populations[self.target].shape
         if self._is_matrix:
@@ -46,7 +46,7 @@ class EventSynapses(Synapses):
             self._kernel, self._arrays = add_channels, arrays
             return
         starts, targets, weights, _ = connection.synapses()
-        extra = (self._lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
+        extra = (lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
         self._kernel = kernels.add_sparse
         self._arrays = [starts, targets.view(np.uint32), weights.astype(dtype), extra]
 
@@ -58,7 +58,8 @@ class RasterSynapses(Synapses):
     """Takes ``[step, sample, unit]`` rasters, on any device. Every shape is fixed, and nothing waits for the host."""
 
     def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
-        super().__init__(connection, network, dt)
+        lags = lags_of(connection, network, dt)
+        super().__init__(connection, lags)
         self._spread = self.longest - self.shortest + 1
         self._matrix: Tensor | None = None
         if self._is_matrix:
@@ -68,7 +69,7 @@ class RasterSynapses(Synapses):
 
         # Each delay gets a block of columns of its own.
         (n_sources, n_targets), (starts, targets, weights, _) = connection.weights.shape, connection.synapses()
-        columns = (self._lags - self.shortest) * n_targets + targets
+        columns = (lags - self.shortest) * n_targets + targets
         wide = csr_array((weights, columns, starts), (n_sources, self._spread * n_targets))
         if n_sources * wide.shape[1] <= _LARGEST_DENSE:
             self._matrix = _tensor(wide.toarray(), like)

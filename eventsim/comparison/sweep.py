@@ -6,7 +6,6 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import product
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -84,11 +83,12 @@ class Sweep:
         return reduce(combined, (self._tally_batch(batch, on_grid) for batch in batches))
 
     def _compile(self, sample: Spikes) -> None:
-        """Run a moment once in each process, so that wall times hold no compilation. To torch one sample is special."""
+        """Run a moment once in each process, so that wall times hold no compilation."""
         if _compiled.get(self.network) != (kernels := f"{self.device} {self.dtype} {self.steps}"):
             moment = sample.with_duration(min(3 * min(self.steps), sample.durations[0]))
-            for dt, samples in product((None, *self.steps), ([0], [0, 0])):
-                self.simulation(dt).run(moment[samples])
+            for simulation in map(self.simulation, (None, *self.steps)):
+                simulation.run(moment)
+                simulation.run(moment[[0, 0]])  # torch compiles one sample apart from several
             _compiled[self.network] = kernels
 
     def _batch_size(self, shard: Spikes) -> int:
