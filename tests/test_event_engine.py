@@ -1,6 +1,7 @@
 """The event backend where it skips work: its bounds, its queue, its horizon, and runs that come in pieces."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -197,7 +198,9 @@ def test_threads_and_pauses_do_not_change_the_log(monkeypatch):
 
 
 @pytest.mark.parametrize("n_samples", [1, 400])
-def test_ctrl_c_stops_a_run_that_would_take_days(n_samples):
+def test_ctrl_c_stops_a_run_that_would_take_days(n_samples, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     network = chaotic_network(np.random.default_rng(0), False)
     es.simulate(network, es.Spikes.from_samples([([], [])], 6, 1.0))
     threading.Timer(0.2, _thread.interrupt_main).start()
