@@ -31,13 +31,13 @@ def simulate_to_file(
 
     Finished shards are kept in a hidden folder beside ``path`` until the log is whole. The same call takes them up.
     """
-    path, simulation = Path(path), Simulation(network, backend, **options)
+    path, simulation, spikes = Path(path), Simulation(network, backend, **options), as_spikes(spikes)
     is_native = for_output(path).name == NATIVE
     simulation.warn_of_rounding()
-    simulation.network.readout.warn_of_foreign(as_spikes(spikes).labels)
+    simulation.network.readout.warn_of_foreign(spikes.labels)
     with shard_folder(path) as folder:
         whole = path if is_native else folder / "whole.shard"
-        batches = simulation.shards(as_spikes(spikes), client, folder)
+        batches = simulation.shards(spikes, client, folder)
         whole.parent.mkdir(exist_ok=True)
         write_batches(whole, batches, provenance)
         log = io.open(whole)

@@ -46,8 +46,9 @@ class Readout:
         """An accuracy of 0 would look like a bad model, when it is the labels that name the classes otherwise."""
         if labels is None or self.classes is None or not len(labels):
             return
-        if not agree(self.classes[:, None], np.unique(labels)).any():
-            ours, theirs = listed(self.classes), listed(np.unique(labels))
+        distinct = np.unique(labels)
+        if not agree(self.classes[:, None], distinct).any():
+            ours, theirs = listed(self.classes), listed(distinct)
             warnings.warn(f"none of the data's labels ({theirs}) is a class of the model ({ours})", stacklevel=3)
 
     def scores(self, activity: NDArray[Any], threshold: PerNeuron) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from eventsim.errors import EventsimError, FormatError
 from eventsim.fingerprint import fingerprint
 from eventsim.io.atomic import exclusive
+from eventsim.io.extras import require
 from eventsim.parallel import in_order
 from eventsim.progress import progress_bar, report
 from eventsim.spikes import BATCH_EVENTS, Spikes
@@ -108,12 +109,9 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
+    distributed = require("distributed", "dask", "a cluster")
     try:
-        from distributed import Client
-    except ImportError:
-        raise EventsimError("a cluster needs Dask: pip install 'dask[distributed]'") from None
-    try:
-        client = Client(address, timeout=10)
+        client = distributed.Client(address, timeout=10)
     except (OSError, ValueError):
         raise EventsimError(
             f"no Dask scheduler answers at {address}; check the address, and that it is running"

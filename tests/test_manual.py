@@ -14,7 +14,7 @@ RUNNABLE = ["README.md", *(f"docs/{page}.md" for page in ("getting-started", "mo
 
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_a_page_runs_from_top_to_bottom(cli, tmp_path, monkeypatch, page):
-    """Python blocks share one namespace. Shell lines run if they are eventsim's own. `no-run` marks a block to skip."""
+    """Python blocks share one namespace. Shell lines run if they are eventsim's own."""
     monkeypatch.chdir(tmp_path)
     blocks, namespace = re.findall(r"^```(python|sh)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.M | re.S), {}
     assert blocks

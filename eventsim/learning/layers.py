@@ -59,9 +59,8 @@ class Pooling:
         if self.window == 1:
             return errors.view(-1, *self.shape)
         shares = _channels_last(errors.view(-1, *self.shape) / self.window**2)
-        return functional.interpolate(shares, scale_factor=self.window)[
-            :, :, : self.input_shape[1], : self.input_shape[2]
-        ]
+        _, height, width = self.input_shape
+        return functional.interpolate(shares, scale_factor=self.window)[:, :, :height, :width]
 
     def before(self, weights: Any) -> Any:
         """The ``[source, target]`` weights that have this pooling folded in."""
