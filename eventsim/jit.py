@@ -4,10 +4,10 @@ A kernel takes arrays, allocates nothing and reports through its return value. I
 """
 
 import hashlib
-import re
 import warnings
 from collections.abc import Callable
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,19 +18,19 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_KERNEL_FOLDERS = ("clocked", "comparison", "event", "learning")
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "nnan"}}
 _HELPER = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @cache
 def _sources_digest() -> str:
-    """numba's cache looks only at a kernel's own file, and would miss a change in the helpers that it calls."""
-    package = Path(__file__).parent
-    paths = [package / "jit.py", package / "timing.py"]
-    paths += [path for folder in _KERNEL_FOLDERS for path in sorted((package / folder).glob("*.py"))]
-    sources = [source for path in paths if re.search(rb"numba|eventsim\.jit", source := path.read_bytes())]
-    return hashlib.sha256(b"".join(sources) + bytes([bool(numba.config.BOUNDSCHECK)])).hexdigest()[:12]
+    """numba's cache looks only at a kernel's own file, and would miss a change in the helpers and constants that it uses.
+
+    So the key covers every source file of the package, wherever it lies and whatever it says.
+    """
+    package = Path(import_module("eventsim").__path__[0])
+    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
+    return hashlib.sha256(sources + bytes([bool(numba.config.BOUNDSCHECK)])).hexdigest()[:12]
 
 
 def _cached(function: Function, **options: Any) -> Function:
