@@ -17,7 +17,7 @@ from common import best_of, row, run_peer, shown, table
 from sklearn import clone
 
 import eventsim as es
-from eventsim.clocked.inputs import binned
+from eventsim.backends.clocked.inputs import binned
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--nmnist", help="a folder of N-MNIST recordings; 1,000 are used")

@@ -85,7 +85,7 @@ def compare_batches(name, spikes, path, read_one, sensor, dt):
     """A shuffled pass: from our file to the clocked backend's input, against tonic's reading and binning."""
     import tonic
 
-    from eventsim.clocked.inputs import binned
+    from eventsim.backends.clocked.inputs import binned
 
     es.write(path, spikes)
     stored, order = es.open(path), RANDOM.permutation(len(spikes))

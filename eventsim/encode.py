@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
+from eventsim._base.timing import positive_time
+from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.generate import Seed
-from eventsim.spikes import Spikes, offsets_of
-from eventsim.timing import positive_time
 
 
 def latency(images: ArrayLike, labels: ArrayLike | None = None, duration: float = 100.0) -> Spikes:

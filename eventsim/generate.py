@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.errors import EventsimError
-from eventsim.spikes import Spikes, offsets_of
+from eventsim._base.errors import EventsimError
+from eventsim.data.spikes import Spikes, offsets_of
 
 Seed: TypeAlias = int | np.random.Generator | None
 

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import eventsim as es
 from eventsim.cli import main
+from eventsim.data.outofcore import spool
 
 os.environ.setdefault("MPLBACKEND", "agg")
 
@@ -61,6 +62,14 @@ def cli(capsys):
 @pytest.fixture(params=["events", "rasters"])
 def layout(request, monkeypatch):
     """Run the clocked backend on the CPU both in its own way and in the GPU's."""
-    from eventsim.clocked import device
+    from eventsim.backends.clocked import device
 
     monkeypatch.setattr(device, "uses_rasters", lambda _: request.param == "rasters")
+
+
+@pytest.fixture(params=["in memory", "spilled"])
+def any_size(request, monkeypatch):
+    """Run a test as it is, and again with limits so small that its few events span blocks and go to disk."""
+    if request.param == "spilled":
+        monkeypatch.setattr(spool, "BLOCK_EVENTS", 7)
+        monkeypatch.setattr(spool, "HELD_EVENTS", 3)

@@ -10,6 +10,9 @@ from typing import Annotated
 
 import typer
 
+from eventsim._base.errors import EventsimError
+from eventsim._base.progress import show_progress
+from eventsim._base.version import __version__
 from eventsim.cli.common import note
 from eventsim.cli.compare import compare
 from eventsim.cli.convert import convert
@@ -19,9 +22,6 @@ from eventsim.cli.info import info
 from eventsim.cli.plot import plot
 from eventsim.cli.run import run
 from eventsim.cli.train import train
-from eventsim.errors import EventsimError
-from eventsim.progress import show_progress
-from eventsim.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Model = Annotated[Path, typer.Argument(help="A model file, or a NIR graph.", show_default=False)]

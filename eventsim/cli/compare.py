@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from eventsim._base.errors import EventsimError
+from eventsim._base.limits import MAX_SPIKES
 from eventsim.cli.common import AsJson, Device, Scheduler, SourceDt, check_output, show
-from eventsim.errors import EventsimError
-from eventsim.limits import MAX_SPIKES
 
 UNMET = 3
 """The exit status of ``--check`` when the tolerance is not met; 1 and 2 mean that the command could not run."""
@@ -54,7 +54,9 @@ def compare(
 
     Given two logs instead of a model and its data, compare those.
     """
-    from eventsim import comparison, io, models, shards
+    from eventsim import comparison, io
+    from eventsim.io import saving
+    from eventsim.simulation import shards
 
     if output is not None:
         check_output(output, [model, data])
@@ -67,9 +69,9 @@ def compare(
     shared: dict[str, Any] = {"tolerance": tolerance, "window": window, "timescale": timescale}
     given = _given_options(context)
     with ExitStack() as stack:
-        if models.holds_model(model):
+        if saving.holds_model(model):
             _refuse(given, _FOR_LOGS, f"is for two logs, but {model} is a model")
-            network, spikes = models.load_network(model, source_dt), io.open(data)
+            network, spikes = saving.load_network(model, source_dt), io.open(data)
             folder = stack.enter_context(shards.shard_folder(output or _stand_in(model, data, given)))
             report = comparison.compare(
                 network, spikes, dt or None, isolate=isolate, device=device, dtype=dtype, max_spikes=max_spikes,
@@ -110,7 +112,7 @@ def _refuse(given: dict[str, list[str]], names: tuple[str, ...], reason: str) ->
 
 def _stand_in(model: Path, data: Path, given: dict[str, list[str]]) -> Path:
     """What a comparison that writes no file names its shards after: a place among the temporary files."""
-    from eventsim.fingerprint import fingerprint
+    from eventsim.io.fingerprint import fingerprint
 
     job = fingerprint(Path.home(), model.absolute(), data.absolute(), given)[:16]
     return Path(tempfile.gettempdir()) / f"eventsim-compare-{job}"

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from eventsim._base.errors import EventsimError
+from eventsim._base.limits import MAX_UNITS
 from eventsim.cli.common import Seed, check_output, note, show
-from eventsim.errors import EventsimError
-from eventsim.limits import MAX_UNITS
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -72,7 +72,7 @@ def convert(
 
 
 def show_conversion(conversion: Any) -> None:
-    from eventsim.log import Log
+    from eventsim.data.log import Log
 
     show(conversion.account.lines())
     for path, data in conversion.written.items():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
 
 _FILES = (
     "train.h5",
@@ -26,7 +26,7 @@ def demo(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to leave its files.")] = Path("eventsim-demo"),
 ) -> None:
     """Do the whole job on synthetic data: train, run, compare, export and draw."""
-    from eventsim.demo import run_demo
+    from eventsim.cli.showcase import run_demo
 
     taken = [name for name in _FILES if (folder / name).exists()]
     if taken and not ((folder / _MARK).is_file() and (folder / _MARK).read_bytes() == _ABOUT.encode()):

@@ -15,10 +15,11 @@ def info(
     as_json: AsJson = False,
 ) -> None:
     """Say what a file holds."""
-    from eventsim.io.models import is_model, read_classifier_state
-    from eventsim.models import holds_model, load_network
+    from eventsim.io.native.models import is_model, read_classifier_state
+    from eventsim.io.saving import holds_model, load_network
 
     facts: dict[str, Any]
+    content: Any
     if holds_model(file):
         content = load_network(file, source_dt)
         state = read_classifier_state(file) if is_model(file) else None
@@ -34,7 +35,8 @@ def info(
 
 def _trials_of(file: Path, as_json: bool) -> dict[str, Any]:
     """What a session that is not yet cut offers to ``convert --align`` and ``--label``."""
-    from eventsim.io.formats import nwb, recognise
+    from eventsim.io.formats import recognise
+    from eventsim.io.formats.physiology import nwb
 
     if recognise(file).name != "nwb" or not nwb.has_uncut_trials(file):
         return {}

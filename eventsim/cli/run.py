@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import eventsim as es
+from eventsim._base.limits import MAX_SPIKES
 from eventsim.cli.common import AsJson, Data, Device, Model, Scheduler, SourceDt, check_output, note, show
-from eventsim.limits import MAX_SPIKES
 
 
 def run(
@@ -36,11 +36,11 @@ def run(
     """Simulate a model on every sample and write the log. A killed run goes on where it stopped."""
     import numpy as np
 
-    from eventsim.jobs import simulate_to_file
-    from eventsim.log import as_spikes
-    from eventsim.models import load_network
-    from eventsim.shards import connected
-    from eventsim.timing import positive_time, steps_in
+    from eventsim._base.timing import positive_time, steps_in
+    from eventsim.data.log import as_spikes
+    from eventsim.io.saving import load_network
+    from eventsim.simulation.shards import connected
+    from eventsim.simulation.to_file import simulate_to_file
 
     check_output(output, [model, data])
     network, spikes = load_network(model, source_dt), as_spikes(es.open(data))

@@ -131,7 +131,7 @@ def _train(
     import numpy as np
 
     from eventsim.learning.validation import cross_validated
-    from eventsim.shards import connected
+    from eventsim.simulation.shards import connected
 
     if output is None and folds is None:
         raise es.EventsimError("give -o MODEL to keep the model, or --cv FOLDS for a cross-validated score, or both")
@@ -164,9 +164,10 @@ def _train(
 
 def _labelled(path: Path, classifier: Any) -> tuple[Any, Any]:
     """Data and labels. A classifier that shows static arrays for some steps takes images as they are."""
+    from eventsim.data.log import as_spikes
     from eventsim.io.formats import recognise
-    from eventsim.log import as_spikes
 
+    samples: Any
     if hasattr(classifier, "steps") and path.is_file() and recognise(path).name == "mnist":
         samples, labels = es.read_images(path)
     else:

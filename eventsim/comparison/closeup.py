@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eventsim._base.progress import show_progress
 from eventsim.comparison.sweep import Sweep
-from eventsim.log import Log
-from eventsim.progress import show_progress
-from eventsim.spikes import Spikes
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
 
 _RASTER_SPAN = 400.0  # ms
 

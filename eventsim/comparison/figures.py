@@ -10,9 +10,9 @@ from matplotlib.ticker import EngFormatter, LogLocator, NullLocator, StrMethodFo
 from eventsim.comparison.closeup import Closeup
 from eventsim.comparison.report import Report
 from eventsim.comparison.verdict import Row
+from eventsim.data.spikes import Spikes
 from eventsim.plot.style import BLUE, GREEN, GREY, ORANGE, color_of, legend, literal, new_figure
 from eventsim.plot.traces import draw_trace
-from eventsim.spikes import Spikes
 
 _NEURONS_SHOWN = 40
 

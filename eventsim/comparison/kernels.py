@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.jit import inlined, kernel
-from eventsim.timing import INSTANT
+from eventsim._base.jit import inlined, kernel
+from eventsim._base.timing import INSTANT
 
 _SKIP_FIRST, _SKIP_SECOND, _PAIR = 0, 1, 2
 

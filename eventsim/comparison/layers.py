@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from eventsim.network import BIAS, INPUT, Connection, Network
-from eventsim.spikes import Spikes, offsets_of
+from eventsim.data.spikes import Spikes, offsets_of
+from eventsim.model.network import BIAS, INPUT, Connection, Network
 
 
 def chaotic_populations(network: Network) -> list[str]:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.checks import agree
+from eventsim._base.checks import agree
+from eventsim._base.errors import EventsimError
+from eventsim._base.progress import progress_bar
+from eventsim._base.timing import positive_time
 from eventsim.comparison.closeup import Closeup, span_around
 from eventsim.comparison.report import Report
 from eventsim.comparison.sweep import USUAL_WINDOW, window_at
 from eventsim.comparison.tally import Tally, combined, log_figures, tally_logs
 from eventsim.comparison.verdict import Row, Tolerance
-from eventsim.errors import EventsimError
-from eventsim.log import Log
-from eventsim.progress import progress_bar
-from eventsim.spikes import Spikes, offsets_of
-from eventsim.timing import positive_time
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes, offsets_of
 
 
 def compare_logs(

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim._base.errors import EventsimError
+from eventsim._base.timing import positive_time
 from eventsim.comparison import kernels
 from eventsim.comparison.kernels import Side, Table
-from eventsim.errors import EventsimError
-from eventsim.spikes import Spikes
-from eventsim.timing import positive_time
+from eventsim.data.spikes import Spikes
 
 _ANY_COST = 1e100  # a gain per pair that outweighs any sum of shifts
 _MOST_CHOICES = 2**30

@@ -7,9 +7,9 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
+from eventsim._base.version import __version__
 from eventsim.comparison import figures
 from eventsim.comparison.report import Report
-from eventsim.version import __version__
 
 
 def render(report: Report) -> str:

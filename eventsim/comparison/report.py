@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from eventsim._base.atomic import PathLike, atomic
 from eventsim.comparison.closeup import Closeup
 from eventsim.comparison.verdict import Row, Tolerance, largest_step, logs_verdict, percent, sweep_verdict
-from eventsim.io.atomic import PathLike, atomic
 
 Table = list[list[str]]
 """Headings, and then rows, as text."""

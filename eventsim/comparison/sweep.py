@@ -12,16 +12,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from eventsim._base.atomic import atomic
+from eventsim._base.timing import steps_in
 from eventsim.comparison.layers import Isolated
 from eventsim.comparison.tally import Tally, combined, tally_logs, tally_spikes
-from eventsim.io.atomic import atomic
-from eventsim.io.container import blaming
-from eventsim.log import Log
-from eventsim.network import Network
-from eventsim.shards import Parts, Store, map_shards, threads_of
-from eventsim.simulation import Simulation
-from eventsim.spikes import Spikes
-from eventsim.timing import steps_in
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
+from eventsim.io.native.container import errors_naming
+from eventsim.model.network import Network
+from eventsim.simulation.running import Simulation
+from eventsim.simulation.shards import Parts, Store, map_shards, threads_of
 
 USUAL_WINDOW = 5.0
 """Milliseconds within which two spikes can be the same one, unless the step is longer."""
@@ -149,5 +149,5 @@ def _save(path: Path, tally: Tally) -> None:
 
 
 def _load(path: Path) -> Tally:
-    with blaming(path):
+    with errors_naming(path):
         return dict(json.loads(path.read_text(encoding="utf-8")))

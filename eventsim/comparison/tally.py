@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.checks import agree
+from eventsim._base.checks import agree
 from eventsim.comparison.matching import Divergence, TrainPairs
-from eventsim.log import Log
-from eventsim.spikes import Spikes
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
 
 Tally: TypeAlias = dict[str, Any]
 """Plain JSON: numbers, and lists and tallies of them. Each ``"first"`` is a :class:`Divergence` or None."""

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
 
 Row: TypeAlias = dict[str, Any]
 

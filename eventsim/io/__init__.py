@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eventsim.errors import EventsimError
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.data.outofcore.spool import scratch
+from eventsim.data.spikes import Spikes
 from eventsim.io import formats
-from eventsim.io.atomic import PathLike
 from eventsim.io.options import parse_options
 from eventsim.io.pipeline import load_sources
-from eventsim.log import Log
-from eventsim.spikes import Spikes
-from eventsim.streaming.spool import scratch
 
 
 def open(path: PathLike | Sequence[PathLike], **options: Any) -> Spikes | Log:

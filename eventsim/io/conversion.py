@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eventsim import io, shaping
-from eventsim.errors import EventsimError
+from eventsim import io
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError
+from eventsim.data import shaping
+from eventsim.data.account import Account, accounting
+from eventsim.data.log import Log
+from eventsim.data.outofcore.spool import scratch
+from eventsim.data.spikes import Spikes
 from eventsim.io import formats
-from eventsim.io.atomic import PathLike
 from eventsim.io.options import given, parse_options
-from eventsim.log import Log
-from eventsim.spikes import Spikes
-from eventsim.streaming.account import Account, accounting
-from eventsim.streaming.spool import scratch
 
 
 class Conversion(NamedTuple):

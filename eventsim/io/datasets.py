@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError
+from eventsim._base.progress import progress_bar
 from eventsim.io.conversion import Conversion, convert
-from eventsim.progress import progress_bar
 
 _ZENKE = "https://zenkelab.org/datasets/"
 _MENDELEY = "https://data.mendeley.com/public-files/datasets/468j46mzdv/files/"

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError
 
 _SPELLINGS = {
     1.0: "s sec secs second seconds",

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from eventsim import shaping
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
+from eventsim.data import shaping
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
 from eventsim.io import formats
-from eventsim.io.formats import nwb
+from eventsim.io.formats.physiology import nwb
 from eventsim.io.options import Reading, Shaping, given
-from eventsim.log import Log
-from eventsim.spikes import Spikes
 
 
 def load_sources(paths: Sequence[Path], reading: Reading, steps: Shaping) -> Spikes | Log:

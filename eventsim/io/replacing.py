@@ -3,15 +3,15 @@
 import zipfile
 from pathlib import Path
 
-from eventsim.errors import EventsimError, FormatError
-from eventsim.io import container
-from eventsim.io.manifest import KEY, manifest_path
+from eventsim._base.errors import EventsimError, FormatError
+from eventsim.io.formats.manifest import KEY, manifest_path
+from eventsim.io.native import container
 
 
 def check_replaceable(path: Path, by_model: bool) -> None:
     """A slip in the arguments, such as a wildcard without an output, must not cost a recording or a trained model."""
     try:
-        with container.open_hdf5(path) as file, container.blaming(path):
+        with container.open_hdf5(path) as file, container.errors_naming(path):
             is_ours, is_model = container.is_own(file) or KEY in file or f"scratch/{KEY}" in file, "network" in file
     except FormatError:
         return
@@ -23,7 +23,7 @@ def check_replaceable(path: Path, by_model: bool) -> None:
 def check_not_a_source(path: Path) -> None:
     """Refuse a table or an archive of arrays that eventsim did not export."""
     suffix, is_ours = path.suffix.lower(), True
-    with container.blaming(path):
+    with container.errors_naming(path):
         if suffix in (".csv", ".tsv"):
             is_ours = manifest_path(path).exists()
         elif suffix == ".parquet":

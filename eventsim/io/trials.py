@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from eventsim.errors import EventsimError
-from eventsim.io.container import blaming
-from eventsim.io.formats import nwb
+from eventsim._base.errors import EventsimError
+from eventsim.data.outofcore.numbering import name_array
+from eventsim.data.outofcore.timebase import in_milliseconds
+from eventsim.data.shaping import cut_trials
+from eventsim.data.spikes import Spikes
+from eventsim.io.formats.physiology import nwb
+from eventsim.io.formats.tables.cells import MISSING, check_spelling, is_blank, is_text, names_in, numbers_in
+from eventsim.io.formats.tables.headings import Heading, column_for
+from eventsim.io.formats.tables.text import TextTable
+from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Shaping, per_second
-from eventsim.io.tables.cells import MISSING, check_spelling, is_blank, is_text, names_in, numbers_in
-from eventsim.io.tables.headings import Heading, column_for
-from eventsim.io.tables.text import TextTable
-from eventsim.shaping import cut_trials
-from eventsim.spikes import Spikes
-from eventsim.streaming.clock import in_milliseconds
-from eventsim.streaming.numbering import name_array
 
 _EDGE = 1e-6
 """The ms by which a trial may pass an observed interval, through rounding."""
@@ -29,7 +29,7 @@ _EDGE = 1e-6
 
 def cut_by_table(spikes: Spikes, path: Path, label: str | None, steps: Shaping, session: Path | None = None) -> Spikes:
     """One sample per trial that has its times and label. ``session`` is the NWB file that the spikes are from."""
-    with blaming(path):
+    with errors_naming(path):
         table = _TrialTable(path, steps)
         if steps.align is not None and steps.window is None:
             raise EventsimError(f"say what to keep around {steps.align} with --window START STOP")

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eventsim.checks import agree, checked_labels
-from eventsim.errors import EventsimError
-from eventsim.io.models import ClassifierState
-from eventsim.network import Network
+from eventsim._base.checks import agree, checked_labels
+from eventsim._base.errors import EventsimError
+from eventsim.io.native.models import ClassifierState
+from eventsim.model.network import Network
 
 Labelled = tuple[Any, NDArray[Any]]
 

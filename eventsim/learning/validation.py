@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import KFold, StratifiedKFold, cross_val_score
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
 from eventsim.learning.base import Classifier
 
 

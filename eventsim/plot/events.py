@@ -10,11 +10,11 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from eventsim.errors import EventsimError
-from eventsim.log import Log
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.data.outofcore.lazy import blocks
+from eventsim.data.spikes import Spikes
 from eventsim.plot.style import BLUE, checked_index, draw_tiles, literal, prepared, spikes_of
-from eventsim.spikes import Spikes
-from eventsim.streaming.lazy import blocks
 
 _MOST_MARKS = 20_000  # past this, marks hide each other and are slow, so events are counted in pixels
 _PIXELS = (400, 900)

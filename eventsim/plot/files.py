@@ -5,9 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from eventsim import io, models
-from eventsim.errors import EventsimError
-from eventsim.io.models import is_model, read_classifier_state
+from eventsim import io
+from eventsim._base.errors import EventsimError
+from eventsim.io import saving
+from eventsim.io.native.models import is_model, read_classifier_state
 from eventsim.plot import events, learning, traces
 from eventsim.plot.style import checked_index, new_figure, picture_format, save, spikes_of
 
@@ -15,7 +16,7 @@ from eventsim.plot.style import checked_index, new_figure, picture_format, save,
 def draw_file(path: Path, output: Path, kind: str | None, source_dt: float | None = None, **options: Any) -> str:
     """Draw a recording, log or model to ``output``, and return the kind of picture. Options of None are left out."""
     picture_format(output)
-    is_network = models.holds_model(path)
+    is_network = saving.holds_model(path)
     kinds = _OF_MODELS if is_network else _OF_SPIKES
     kind = kind or next(iter(kinds))
     if kind not in kinds:
@@ -28,7 +29,7 @@ def draw_file(path: Path, output: Path, kind: str | None, source_dt: float | Non
         state = read_classifier_state(path) if is_model(path) else None
         subject = state and state.fitted.get("history_")
     else:
-        subject = models.load_network(path, source_dt) if is_network else io.open(path)
+        subject = saving.load_network(path, source_dt) if is_network else io.open(path)
     figure, (ax,) = new_figure(size=(6, 5.5) if kind == "confusion" else (9, 4.5))
     kinds[kind](subject, ax, **options)
     save(output, figure)

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from eventsim.errors import EventsimError
-from eventsim.log import Log
-from eventsim.network import BIAS, INPUT, Connection, Network
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.model.network import BIAS, INPUT, Connection, Network
 from eventsim.plot.style import checked_index, color_of, draw_tiles, legend, literal, prepared
-from eventsim.simulation import as_network
+from eventsim.simulation.running import as_network
 
 _MOST_FIELDS = 40
 _MOST_NAMED = 40  # classes whose names fit along an axis

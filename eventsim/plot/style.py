@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike, atomic
-from eventsim.log import Log, as_spikes
-from eventsim.spikes import Spikes
+from eventsim._base.atomic import PathLike, atomic
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log, as_spikes
+from eventsim.data.spikes import Spikes
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"

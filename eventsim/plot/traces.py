@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from eventsim.errors import EventsimError
-from eventsim.log import Log
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
 from eventsim.plot.style import BLUE, GREY, ORANGE, checked_index, color_of, legend, literal, prepared
-from eventsim.spikes import Spikes
 
 _MOST_TRACES = 6
 

@@ -7,8 +7,8 @@ import pytest
 from cases import one_layer, random_network, random_spikes
 
 import eventsim as es
-from eventsim import shards
 from eventsim.comparison import sweep
+from eventsim.simulation import shards
 
 
 @pytest.fixture(scope="module")

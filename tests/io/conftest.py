@@ -1,6 +1,6 @@
 import pytest
 
-from eventsim.streaming import spool
+from eventsim.data.outofcore import spool
 
 
 @pytest.fixture(params=["in memory", "spilled"])

@@ -10,7 +10,7 @@ import pytest
 from recordings import awkward, awkward_log, dat, nmnist, saved
 
 import eventsim as es
-from eventsim.streaming import spool
+from eventsim.data.outofcore import spool
 
 
 @pytest.fixture(autouse=True)

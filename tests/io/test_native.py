@@ -8,8 +8,8 @@ import pytest
 from recordings import EXPORTS, assert_same, awkward, awkward_log, saved
 
 import eventsim as es
-from eventsim.io.atomic import atomic
-from eventsim.io.native import write_batches
+from eventsim._base.atomic import atomic
+from eventsim.io.native.spikes import write_batches
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, to):
 
 def test_a_killed_writer_leaves_the_earlier_file(path):
     code = f"""
-import os, eventsim.io.native as native
+import os, eventsim.io.native.spikes as native
 def batches():
     yield native.open_native({str(path)!r})[3]
     os._exit(9)

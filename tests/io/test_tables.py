@@ -98,7 +98,7 @@ def test_parquet_and_npz_from_other_tools(tmp_path):
 
 
 def test_a_table_longer_than_a_block(tmp_path, monkeypatch, any_size):
-    monkeypatch.setattr("eventsim.io.tables.text._BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("eventsim.io.formats.tables.text._BLOCK_CHARACTERS", 50)
     rows = [(i % 3, i * 7 % 40, i % 5) for i in range(40)]
     text = "".join(f'{sample},"two\nlines",{time},{unit}\n' for sample, time, unit in rows)
     assert events_of(es.open(saved(tmp_path / "a.csv", f"sample,label,time_ms,unit\n{text}"))) == sorted(rows)

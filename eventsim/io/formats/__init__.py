@@ -9,13 +9,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from eventsim.errors import EventsimError, FormatError
-from eventsim.io import container
+from eventsim._base.errors import EventsimError, FormatError
+from eventsim.data.account import tally
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
+from eventsim.io.native import container
 from eventsim.io.options import Reading, flag, given
-from eventsim.log import Log
-from eventsim.network import INPUT
-from eventsim.spikes import Spikes
-from eventsim.streaming.account import tally
+from eventsim.model.network import INPUT
 
 NATIVE = "eventsim"
 
@@ -40,7 +40,7 @@ class Format:
 
     def read(self, path: Path, reading: Reading) -> Spikes | Log:
         self.check(path, reading)
-        with container.blaming(path):
+        with container.errors_naming(path):
             data: Spikes | Log = self._module().read(path, reading)
         if reading.population is None or self.takes is None:
             return data
@@ -64,23 +64,23 @@ FORMATS = {
     each.name: each
     for each in (
         Format(NATIVE, "own", suffixes=(".h5", ".hdf5")),
-        Format("csv", "delimited", _TABLE, suffixes=(".csv", ".tsv")),
-        Format("parquet", "parquet", _TABLE, suffixes=(".parquet",)),
-        Format("numpy", "npy", _TABLE, suffixes=(".npz",)),
-        Format("nwb", "nwb", "time_unit rate", suffixes=(".nwb",)),
-        Format("sonata", "sonata", f"{_CLOCK} n_units", suffixes=()),
+        Format("csv", "tables.delimited", _TABLE, suffixes=(".csv", ".tsv")),
+        Format("parquet", "tables.parquet", _TABLE, suffixes=(".parquet",)),
+        Format("numpy", "tables.npy", _TABLE, suffixes=(".npz",)),
+        Format("nwb", "physiology.nwb", "time_unit rate", suffixes=(".nwb",)),
+        Format("sonata", "simulators.sonata", f"{_CLOCK} n_units", suffixes=()),
         Format("shd", "shd", "n_units", suffixes=()),
-        Format("decisions", "decisions", suffixes=()),
-        Format("nmnist", "nmnist", "sensor"),
+        Format("decisions", "tables.decisions", suffixes=()),
+        Format("nmnist", "cameras.nmnist", "sensor"),
         Format("mnist", "mnist", "encoding"),
-        Format("aedat2", "aedat2", "sensor"),
-        Format("aedat3", "aedat3", "sensor"),
-        Format("aedat4", "aedat4"),
-        Format("evt", "evt", "sensor"),
-        Format("dat", "dat", "sensor"),
-        Format("phy", "phy", "rate start groups"),
-        Format("nest", "nest", "rate n_units"),
-        Format("times", "unit_files", f"{_CLOCK} pattern"),
+        Format("aedat2", "cameras.aedat2", "sensor"),
+        Format("aedat3", "cameras.aedat3", "sensor"),
+        Format("aedat4", "cameras.aedat4"),
+        Format("evt", "cameras.evt", "sensor"),
+        Format("dat", "cameras.dat", "sensor"),
+        Format("phy", "physiology.phy", "rate start groups"),
+        Format("nest", "simulators.nest", "rate n_units"),
+        Format("times", "physiology.unit_files", f"{_CLOCK} pattern"),
         Format("folder", "folder", None),
         Format("archive", "archive", None),
     )
@@ -123,7 +123,7 @@ def distinct_recordings(paths: Sequence[Path]) -> list[Path]:
     """``paths``, with the files that one NEST recorder wrote on its several threads named once."""
     if len(paths) < 2:
         return list(paths)
-    from eventsim.io.formats.nest import recorder_of
+    from eventsim.io.formats.simulators.nest import recorder_of
 
     threads = [path for path in paths if path.suffix.lower() in (".dat", ".gdf") and _name_of(path) == "nest"]
     repeats = set(threads) - set({(path.parent, recorder_of(path)): path for path in threads}.values())
@@ -186,12 +186,12 @@ def _kind_of_packed(path: Path) -> str:
         raise FormatError(f"{path} is a workbook; save its sheet as CSV (UTF-8)")
     if path.suffix.lower() == ".gz":
         return "archive"
-    with container.blaming(path), zipfile.ZipFile(path) as archive:
+    with container.errors_naming(path), zipfile.ZipFile(path) as archive:
         return "numpy" if path.suffix.lower() != ".zip" and archive.namelist()[0].endswith(".npy") else "archive"
 
 
 def _kind_of_hdf5(path: Path) -> str:
-    with container.open_hdf5(path) as file, container.blaming(path):
+    with container.open_hdf5(path) as file, container.errors_naming(path):
         if container.is_own(file):
             return NATIVE
         if "nwb_version" in file.attrs or "units/spike_times" in file:

@@ -6,15 +6,15 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from eventsim.errors import EventsimError, FormatError
+from eventsim._base.errors import EventsimError, FormatError
+from eventsim.data.log import Log
+from eventsim.data.outofcore.spool import scratch_folder
+from eventsim.data.shaping import join
+from eventsim.data.spikes import Spikes
 from eventsim.io import formats
 from eventsim.io.formats import folder
-from eventsim.io.native import StoredSpikes
+from eventsim.io.native.spikes import StoredSpikes
 from eventsim.io.options import Reading
-from eventsim.log import Log
-from eventsim.shaping import join
-from eventsim.spikes import Spikes
-from eventsim.streaming.spool import scratch_folder
 
 _LARGEST_RECORDING = 2**28
 """Bytes of one N-MNIST-style member, which is unpacked in memory. Real ones have a few megabytes at most."""

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
+from eventsim._base.progress import progress_bar
+from eventsim.data.log import Log
+from eventsim.data.outofcore.numbering import name_array, name_from, natural_key
+from eventsim.data.shaping import join
+from eventsim.data.spikes import Spikes
 from eventsim.io import formats
-from eventsim.io.formats import nmnist
+from eventsim.io.formats.cameras import nmnist
 from eventsim.io.options import Reading
-from eventsim.log import Log
-from eventsim.progress import progress_bar
-from eventsim.shaping import join
-from eventsim.spikes import Spikes
-from eventsim.streaming.numbering import name_array, name_from, natural_key
 
 _COMPANION = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|errata|trials_to_|gesture_mapping)[^/]*$|_labels\.csv$|\.csv\.json$",

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike
-from eventsim.io.container import blaming
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError
+from eventsim.data.account import tally
+from eventsim.data.shaping import join
+from eventsim.data.spikes import Spikes
+from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Reading
-from eventsim.shaping import join
-from eventsim.spikes import Spikes
-from eventsim.streaming.account import tally
 
 ENCODINGS = ("latency", "rate", "direct")
 _IMAGES_AT_ONCE = 500
@@ -61,7 +61,7 @@ def _pixels_and_labels(path: Path) -> tuple[NDArray[np.uint8], NDArray[np.int64]
 
 
 def _read_idx(path: Path, n_dimensions: int, content: str) -> NDArray[np.uint8]:
-    with blaming(path):
+    with errors_naming(path):
         data = path.read_bytes()
         if data.startswith(b"\x1f\x8b"):
             data = gzip.decompress(data)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from eventsim.io.native import open_native, write_batches
+from eventsim.data.account import tally
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes
+from eventsim.io.native.spikes import open_native, write_batches
 from eventsim.io.options import Reading
-from eventsim.log import Log
-from eventsim.spikes import Spikes
-from eventsim.streaming.account import tally
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:

@@ -7,18 +7,18 @@ from typing import Any
 import h5py
 import numpy as np
 
-from eventsim.errors import EventsimError
-from eventsim.io import container
-from eventsim.io.container import present, read_optional, storable
+from eventsim._base.errors import EventsimError
+from eventsim._base.progress import progress_bar
+from eventsim.data.log import Log
+from eventsim.data.outofcore import spool
+from eventsim.data.outofcore.collector import Importer
+from eventsim.data.outofcore.lazy import is_graded
+from eventsim.data.spikes import Spikes
 from eventsim.io.formats import one_population
-from eventsim.io.manifest import KEY, Manifest, changed, describe
+from eventsim.io.formats.manifest import KEY, Manifest, changed, describe
+from eventsim.io.native import container
+from eventsim.io.native.container import checked_dataset, read_optional, storable
 from eventsim.io.options import Reading
-from eventsim.log import Log
-from eventsim.progress import progress_bar
-from eventsim.spikes import Spikes
-from eventsim.streaming import spool
-from eventsim.streaming.collector import Importer
-from eventsim.streaming.lazy import is_graded
 
 _CHANNELS = 700
 _SAMPLES_AT_ONCE = 32
@@ -27,7 +27,7 @@ _LONGEST_ARRAY = 2**28
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
     with container.open_hdf5(path) as file:
-        times, units = present(file["spikes/times"]), present(file["spikes/units"])
+        times, units = checked_dataset(file["spikes/times"]), checked_dataset(file["spikes/units"])
         if times.shape != units.shape or times.ndim != 1 or not h5py.check_vlen_dtype(times.dtype):
             raise EventsimError("/spikes/times and /spikes/units must each hold one array per sample")
         manifest = Manifest(file[f"{KEY}/manifest"][()], reading) if KEY in file else None

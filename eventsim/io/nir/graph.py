@@ -9,9 +9,9 @@ import h5py
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.errors import EventsimError, FormatError
-from eventsim.io.atomic import PathLike
-from eventsim.io.container import open_hdf5, read_array
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import EventsimError, FormatError
+from eventsim.io.native.container import open_hdf5, read_array
 
 Node: TypeAlias = dict[str, Any]
 """A node's ``"type"`` and parameters, under NIR's names."""

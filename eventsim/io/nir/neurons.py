@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim.errors import EventsimError
+from eventsim._base.errors import EventsimError
+from eventsim._base.timing import nearest_steps
 from eventsim.io.nir.graph import Node, per_element
-from eventsim.network import Population
-from eventsim.neuron import LIF, PerNeuron, accumulated
-from eventsim.timing import nearest_steps
+from eventsim.model.network import Population
+from eventsim.model.neuron import LIF, PerNeuron, accumulated
 
 NEURONS = ("LIF", "CubaLIF", "IF")
 

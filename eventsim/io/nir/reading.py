@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from scipy.sparse import eye_array
 
-from eventsim.checks import checked_size
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike
-from eventsim.io.container import blaming
+from eventsim._base.atomic import PathLike
+from eventsim._base.checks import checked_size
+from eventsim._base.errors import EventsimError
+from eventsim.io.native.container import errors_naming
 from eventsim.io.nir.graph import Graph, naming, read_graph
 from eventsim.io.nir.neurons import NEURONS, Clock, Neurons, driven, neurons_of
 from eventsim.io.nir.wiring import LINEAR, Paths, Stage, connections_of, scaled, stage_of, summed
-from eventsim.network import BIAS, INPUT, Network
-from eventsim.readout import Readout
+from eventsim.model.network import BIAS, INPUT, Network
+from eventsim.model.readout import Readout
 
 _NOT_SECONDS = 0.1
 """No framework steps by a tenth of a second or more, so a file with such a step counts in ms, or in steps."""
@@ -30,7 +30,7 @@ _PAUSE = 0.4  # steps; under a half, so that the exporter's own clock does not s
 
 def read_nir(path: PathLike, source_dt: float | None = None) -> Network:
     """The network of a graph whose exporter stepped by ``source_dt``. What had to be assumed comes as warnings."""
-    with blaming(path):
+    with errors_naming(path):
         graph = read_graph(path)
         _check_types(graph)
         notes: list[str] = []

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from eventsim.errors import EventsimError
-from eventsim.io.atomic import PathLike, atomic
-from eventsim.io.container import to_json
-from eventsim.io.extras import require
+from eventsim._base.atomic import PathLike, atomic
+from eventsim._base.errors import EventsimError
+from eventsim._base.extras import import_extra
+from eventsim.io.native.container import to_json
 from eventsim.io.nir.graph import Graph, Node
 from eventsim.io.nir.neurons import Clock, node_of
-from eventsim.network import BIAS, INPUT, Connection, Network
+from eventsim.model.network import BIAS, INPUT, Connection, Network
 
 _USUAL_STEP = 0.1  # ms; what snnTorch assumes of every file
 _MOST_WEIGHTS = 2**27  # of one connection, as NIR's dense matrices
@@ -23,7 +23,7 @@ _MOST_DELAYS = 256
 
 def write_nir(path: PathLike, network: Network) -> None:
     """Write ``network`` for exporters' steps of its grid, or else of 0.1 ms. What NIR cannot express is refused."""
-    nir = require("nir", "nir", "writing a NIR graph")
+    nir = import_extra("nir", "nir", "writing a NIR graph")
     graph = _graph_of(network)
     nodes = {name: getattr(nir, node.pop("type"))(**node) for name, node in graph.nodes.items()}
     with atomic(path) as partial, partial.open("wb+") as raw:

@@ -1,0 +1,98 @@
+"""Turning what users pass into the arrays and sizes that kernels trust, or refusing it."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from eventsim._base.errors import EventsimError
+from eventsim._base.limits import MAX_UNITS
+
+
+def checked_size(name: str, size: Any) -> int:
+    if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_UNITS:
+        raise EventsimError(f"{name} must be a whole number from 1 to {MAX_UNITS:,}, not {size}")
+    return int(size)
+
+
+def checked_shape(shape: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    shape = tuple(int(n) for n in shape)
+    if math.prod(shape) != size or min(shape, default=1) < 1:
+        raise EventsimError(f"the shape {shape} does not hold {size} units")
+    return shape
+
+
+def checked_offsets(offsets: ArrayLike, n_events: int) -> NDArray[np.int64]:
+    offsets = checked_numbers("offsets", offsets, np.int64)
+    if not len(offsets) or offsets[0] != 0 or offsets[-1] != n_events or (offsets[1:] < offsets[:-1]).any():
+        raise EventsimError(f"offsets must rise from 0 to the number of events, {n_events}")
+    return frozen(offsets.copy())
+
+
+def checked_labels(labels: ArrayLike, n_samples: int) -> NDArray[Any]:
+    labels = checked_names("labels", labels, n_samples, "sample")
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise EventsimError(f"the label of sample {int(np.isnan(labels).argmax())} is NaN; label or drop that sample")
+    return labels
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """A read-only view: kernels trust the indices that were checked here."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def checked_numbers(name: str, values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind not in "biuf":
+        raise EventsimError(f"{name} must be a flat array of numbers, not {array.dtype} of shape {array.shape}")
+    return np.ascontiguousarray(array, dtype)
+
+
+def checked_units(units: ArrayLike, n_units: int) -> NDArray[np.uint32]:
+    units = checked_numbers("units", units)
+    if units.dtype.kind == "f" and (units != np.floor(units)).any():
+        raise EventsimError(f"units must be whole numbers, not {units[np.argmax(units != np.floor(units))]}")
+    if len(units) and (units.max() >= n_units or (units.dtype.kind != "u" and units.min() < 0)):
+        bad = units[np.argmax((units < 0) | (units >= n_units))]
+        raise EventsimError(f"unit {bad} is out of range: with n_units={n_units}, units run from 0 to {n_units - 1}")
+    return units.astype(np.uint32, copy=units.flags.writeable)  # the caller may reuse its own array
+
+
+def per_sample(name: str, values: ArrayLike, n_samples: int) -> NDArray[np.float64]:
+    column = checked_numbers(name, np.full(n_samples, values) if np.ndim(values) == 0 else values, np.float64)
+    if len(column) != n_samples:
+        raise EventsimError(f"give one {name}, or one for each of the {n_samples} samples, not {len(column)}")
+    return frozen(column)
+
+
+def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArray[Any]:
+    """Labels or ids, as an array of numbers or of text."""
+    array = np.asarray(values)
+    if array.dtype.kind in "OT":
+        array = np.array(array.tolist())
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8")
+    if array.shape != (size,) or array.dtype.kind not in "biufU":
+        raise EventsimError(
+            f"{name} must hold one number or text per {owner} ({size}), not {array.dtype} {array.shape}"
+        )
+    return frozen(array)
+
+
+def listed(names: NDArray[Any], most: int = 12) -> str:
+    """Labels or ids for a message."""
+    return ", ".join(map(str, names[:most].tolist())) + (f", ... ({len(names):,})" if len(names) > most else "")
+
+
+def agree(decisions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where two arrays of labels are equal. A file may have turned 7 into "7", which is the same class."""
+    if (decisions.dtype.kind == "U") != (labels.dtype.kind == "U"):
+        return decisions.astype(str) == labels.astype(str)
+    return decisions == labels

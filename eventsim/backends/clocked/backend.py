@@ -1,0 +1,109 @@
+"""The clocked backend as the simulation sees it: batches in, activity out."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from eventsim._base.errors import EventsimError
+from eventsim._base.limits import MAX_WAITING_INPUTS
+from eventsim._base.timing import steps_in
+from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.inputs import DeviceEvents, binned
+from eventsim.backends.clocked.neuron import Cell
+from eventsim.backends.clocked.recorder import Recorder
+from eventsim.backends.clocked.rounding import roundings
+from eventsim.backends.clocked.stepping import Layer, Stepper
+from eventsim.backends.clocked.synapses import EventSynapses, RasterSynapses
+from eventsim.backends.protocol import Activity, Request
+from eventsim.data.spikes import Spikes
+from eventsim.model.network import Network
+
+# Values in one step and in one chunk, over all samples and neurons. On the CPU these stay in the caches.
+_STEP_VALUES = {False: 2**16, True: 2**21}
+_CHUNK_VALUES = {False: 2**20, True: 2**26}
+_LONGEST_CHUNK = {False: 1024, True: 64}
+_MOST_ROWS = 2**23  # samples times steps in one batch
+
+
+class ClockedBackend:
+    def __init__(self, network: Network, request: Request, dt: float, device: str | None, dtype: Any) -> None:
+        self.network, self.request, self.dt = network, request, dt
+        self._like = like = torch.zeros(0, dtype=devices.checked_dtype(dtype), device=devices.checked_device(device))
+        self._dtype = devices.dtype_name(dtype)
+        self.settings = {
+            "dt": dt,
+            "device": str(like.device),
+            "dtype": self._dtype,
+            "roundings": roundings(network, dt),
+        }
+        self._rasters = devices.uses_rasters(like.device)
+        kind = RasterSynapses if self._rasters else EventSynapses
+        self._synapses = [kind(c, network, dt, like) for c in network.connections]
+        self._width = sum(p.size for p in network.populations.values()) + self._rasters * network.n_inputs
+        self._shape = (0, 0)
+        for c, synapses in zip(network.connections, self._synapses, strict=True):
+            if synapses.longest * network.size_of(c.target) > MAX_WAITING_INPUTS:
+                raise EventsimError(
+                    f"the delay of {c} is {synapses.longest:,} steps, too many to hold its inputs; "
+                    "use a larger step or the event backend"
+                )
+
+    def batch_size(self, longest: float) -> int:
+        """How many samples of up to ``longest`` ms to run side by side."""
+        longest_lag = max((s.longest for s in self._synapses), default=0)
+        by_delays = 16 * _CHUNK_VALUES[self._rasters] // (self._width * (longest_lag + 1))
+        by_steps = _MOST_ROWS // (int(steps_in(longest, self.dt)) + 1)
+        return max(1, min(max(_STEP_VALUES[self._rasters] // self._width, 16), by_delays, by_steps))
+
+    @torch.inference_mode()
+    def run(self, spikes: Spikes) -> Activity:
+        steps = steps_in(spikes.durations, self.dt)
+        recorder = Recorder(self.network, self.request, spikes, steps, self.dt, self._like)
+        if len(spikes):
+            self._prepare(len(spikes), int(steps.max()))
+            chunks = self._raster_chunks if self._rasters else self._event_chunks
+            for first, activity in chunks(self.network.sources(spikes), int(steps.max())):
+                recorder.take(first, activity, self._stepper.layers)
+        return recorder.activity()
+
+    def _prepare(self, n_samples: int, n_steps: int) -> None:
+        """Make the tensors for a batch of this size, unless those of the last batch serve."""
+        most = min(_CHUNK_VALUES[self._rasters] // (n_samples * self._width), _LONGEST_CHUNK[self._rasters])
+        chunk = min(max(most, 1), n_steps)
+        if n_samples == self._shape[1] and 2 * self._shape[0] > chunk:
+            return
+        self._shape = (chunk, n_samples)
+        layers = {}
+        for name, population in self.network.populations.items():
+            cell = Cell.of(population.cell, self.dt, self._like.dtype, self._like.device)
+            longest_lag = max((s.longest for s in self._synapses if s.target == name), default=0)
+            layers[name] = Layer(population, cell, chunk, n_samples, longest_lag)
+        for name, neurons in self.request.record.items():
+            layers[name].probe(neurons)
+        if self.network.readout.rule == "peak":
+            layers[self.network.readout.population].track_peak()
+        self._stepper = Stepper(self.network, layers, self._synapses, self._rasters)
+        self._replay = devices.Replay(self._like.device)
+        self._source_rasters: dict[str, torch.Tensor] = {}
+
+    def _event_chunks(self, sources: dict[str, Spikes], n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        events, chunk = {name: binned(spikes, self.dt, self._dtype) for name, spikes in sources.items()}, self._shape[0]
+        for first in range(0, n_steps, chunk):
+            current = {name: source.during(first, first + chunk) for name, source in events.items()}
+            yield first, self._stepper.run(current, min(chunk, n_steps - first), first == 0)
+
+    def _raster_chunks(self, sources: dict[str, Spikes], n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Every chunk runs whole, on the same tensors, so that one graph serves them all."""
+        (chunk, n_samples), rasters, events = self._shape, self._source_rasters, {}
+        for name, spikes in sources.items():
+            events[name] = DeviceEvents(binned(spikes, self.dt, self._dtype), self._like.device)
+            if name not in rasters:
+                rasters[name] = self._like.new_empty((chunk, n_samples, spikes.n_units))
+        for first in range(0, n_steps, chunk):
+            for name, source in events.items():
+                source.fill(rasters[name], np.arange(n_samples), first)
+            self._replay(first == 0, partial(self._stepper.run, rasters, chunk, first == 0))
+            yield first, {name: layer.spikes for name, layer in self._stepper.layers.items()}

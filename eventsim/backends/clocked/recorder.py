@@ -1,0 +1,116 @@
+"""Collecting spikes, voltages and peaks from the chunks of one batch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from eventsim._base.errors import SpikeBudgetError
+from eventsim._base.timing import INSTANT, step_of
+from eventsim.backends.clocked.inputs import Events
+from eventsim.backends.clocked.stepping import Layer
+from eventsim.backends.protocol import Activity, Request
+from eventsim.data.log import Voltages
+from eventsim.data.spikes import Spikes, offsets_of
+from eventsim.model.network import Network
+
+_MOST_HELD = 2**29  # bytes of rasters kept on a device before the host waits for them
+
+
+class Recorder:
+    """Samples of a batch run to the end of the longest; what the others do past their own end is dropped here."""
+
+    def __init__(
+        self, network: Network, request: Request, spikes: Spikes, steps: NDArray[np.int64], dt: float, like: Tensor
+    ) -> None:
+        self._network, self._request, self._spikes, self._dt = network, request, spikes, dt
+        self._steps, self._device_steps = steps, torch.from_numpy(steps).to(like.device)
+        readout = network.readout
+        logged = {*request.keep, *([readout.population] if readout.rule != "peak" else [])}
+        self._logs = {name: _SpikeLog(name, steps, request.max_spikes) for name in logged}
+        self._peaks = like.new_zeros((len(spikes), network.populations[readout.population].size))
+        self._probe_steps = np.minimum(step_of(request.record_times, dt), steps.max(initial=0)).astype(np.int64)
+        self._device_probe_steps = torch.from_numpy(self._probe_steps).to(like.device)
+        self._traces = {
+            name: like.new_zeros((len(self._probe_steps), len(spikes), len(neurons)))
+            for name, neurons in request.record.items()
+        }
+
+    def take(self, first: int, activity: dict[str, Any], layers: dict[str, Layer]) -> None:
+        """Keep what is wanted of the chunk that starts at step ``first``."""
+        for name, log in self._logs.items():
+            log.add(first, activity[name])
+        for name, trace in self._traces.items():
+            start, stop = np.searchsorted(self._probe_steps, [first, first + len(layers[name].trace)])
+            trace[start:stop] = layers[name].trace[self._device_probe_steps[start:stop] - first]
+        if self._network.readout.rule == "peak":
+            trace = layers[self._network.readout.population].unreset_trace
+            ended = torch.arange(first, first + len(trace), device=trace.device)[:, None] >= self._device_steps
+            torch.maximum(self._peaks, trace.masked_fill(ended[..., None], 0).amax(0), out=self._peaks)
+
+    def activity(self) -> Activity:
+        populations, readout, logs = self._network.populations, self._network.readout, {}
+        for name, log in self._logs.items():
+            steps, units, offsets = log.by_sample()
+            size, shape = populations[name].size, populations[name].shape
+            logs[name] = self._spikes.response(
+                steps.astype(np.float64) * self._dt, units, offsets, size, shape, self._dt
+            )
+        if readout.rule == "peak":
+            evidence = self._peaks.double().cpu().numpy() + populations[readout.population].cell.rest
+        else:
+            evidence = logs[readout.population].unit_counts()
+        voltages = {name: self._voltages(name) for name in self._traces}
+        return Activity({name: logs[name] for name in self._request.keep}, evidence, voltages)
+
+    def _voltages(self, name: str) -> Voltages:
+        population, neurons, times = (
+            self._network.populations[name],
+            self._request.record[name],
+            self._request.record_times,
+        )
+        rest = np.broadcast_to(population.cell.rest, population.size)[neurons]
+        values = self._traces[name].transpose(0, 1).double().cpu().numpy() + rest
+        values[times * (1.0 + INSTANT) >= self._spikes.durations[:, None]] = np.nan
+        return Voltages(times, neurons, values)
+
+
+class _SpikeLog:
+    """The spikes of one population."""
+
+    def __init__(self, name: str, steps: NDArray[np.int64], max_spikes: int) -> None:
+        self._name, self._steps, self._max_spikes = name, steps, max_spikes
+        self._counts = np.zeros(len(steps), np.int64)
+        self._parts = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.uint32))]
+        self._held: list[tuple[int, Tensor]] = []
+
+    def add(self, first: int, activity: Events | Tensor) -> None:
+        if isinstance(activity, Events):
+            steps, samples, places = activity.coordinates()
+            self._append(steps + first, samples, activity.units[places])
+            return
+        self._held.append((first, activity.bool()))
+        if len(self._held) * activity.numel() > _MOST_HELD:
+            self._fetch()
+
+    def by_sample(self) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.int64]]:
+        """Steps, units and offsets."""
+        self._fetch()
+        steps, samples, units = (np.concatenate(column) for column in zip(*self._parts, strict=True))
+        order = np.argsort(samples.astype(np.min_scalar_type(len(self._steps))), kind="stable")  # a radix sort
+        return steps[order], units[order], offsets_of(self._counts)
+
+    def _fetch(self) -> None:
+        if self._held:
+            steps, samples, units = torch.cat([raster for _, raster in self._held]).nonzero().T.cpu().numpy()
+            self._append(steps + self._held[0][0], samples, units.astype(np.uint32))
+            self._held.clear()
+
+    def _append(self, steps: NDArray[np.int64], samples: NDArray[np.int64], units: NDArray[np.uint32]) -> None:
+        inside = steps < self._steps[samples]
+        self._parts.append((steps[inside], samples[inside], units[inside]))
+        self._counts += np.bincount(self._parts[-1][1], minlength=len(self._counts))
+        if self._counts.max() > self._max_spikes:
+            raise SpikeBudgetError.naming(self._name, self._max_spikes)

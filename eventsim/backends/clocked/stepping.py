@@ -1,0 +1,98 @@
+"""The time loop, a chunk of steps at a time.
+
+Within a chunk each group of populations runs to the end before the next starts, so that one product serves many
+steps. Inside a cycle, products come once per shortest delay.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.inputs import raster_to_events
+from eventsim.backends.clocked.neuron import Cell, State, integrate, step
+from eventsim.model.network import Network, Population
+
+
+class Layer:
+    """The tensors of one population, for a fixed number of samples and steps per chunk."""
+
+    def __init__(self, population: Population, cell: Cell, chunk: int, n_samples: int, longest_lag: int) -> None:
+        self.cell, self._step = cell, devices.fused(step, cell.leak.device)
+        self.inputs = cell.leak.new_empty((chunk + longest_lag, n_samples, population.size))
+        self.spikes = cell.leak.new_empty((chunk, n_samples, population.size))
+        self.state = State.zeros(cell, self.spikes[0])
+        self._start = cell.leak.new_tensor(np.asarray(population.v_start - population.cell.rest))
+        self._rows = list(zip(self.inputs.unbind(), self.spikes.unbind(), strict=False))
+        self._probed: Tensor | None = None
+        self._unreset: State | None = None
+
+    def probe(self, neurons: np.ndarray) -> None:
+        """Keep the voltage of ``neurons`` at each step of a chunk, in ``trace``."""
+        self._probed = torch.tensor(neurons, device=self.spikes.device)
+        self.trace = self.spikes.new_empty((*self.spikes.shape[:2], len(neurons)))
+
+    def track_peak(self) -> None:
+        """Also run copies of the neurons that never fire, with their voltage at each step in ``unreset_trace``."""
+        self._silent_cell = self.cell._replace(reset_kind="subtract", pause=None)
+        self._unreset = State.zeros(self._silent_cell, self.state.v)
+        self._integrate = devices.fused(integrate, self.spikes.device)
+        self.unreset_trace = torch.empty_like(self.spikes)
+
+    def restart(self) -> None:
+        self.inputs.zero_()
+        for state in filter(None, (self.state, self._unreset)):
+            state.restart(self._start)
+
+    def run(self, start: int, stop: int, opens_sample: bool) -> None:
+        for k in range(start, stop):
+            (inputs, spikes), decay = self._rows[k], k > 0 or not opens_sample
+            self._step(self.cell, self.state, inputs, spikes, decay)
+            if self._probed is not None:
+                torch.index_select(self.state.v, 1, self._probed, out=self.trace[k])
+            if self._unreset is not None:
+                self._integrate(self._silent_cell, self._unreset, inputs, decay)
+                self.unreset_trace[k] = self._unreset.v
+
+    def shift(self) -> None:
+        """Bring the inputs that are still on their way to the front, for the next chunk."""
+        waiting = len(self.inputs) - len(self.spikes)
+        self.inputs[:waiting] = self.inputs[len(self.spikes) :].clone()
+        self.inputs[waiting:].zero_()
+
+
+class Stepper:
+    """Runs the layers of a network through one chunk."""
+
+    def __init__(self, network: Network, layers: dict[str, Layer], synapses: Sequence[Any], rasters: bool) -> None:
+        self.layers, self._synapses, self._groups = layers, synapses, network.groups
+        self._activity = (lambda raster: raster) if rasters else raster_to_events
+
+    def run(self, sources: dict[str, Any], n_steps: int, opens_sample: bool) -> dict[str, Any]:
+        """Take the chunk's input and bias, and return them together with the activity of every population."""
+        activity = dict(sources)
+        for layer in self.layers.values():
+            layer.restart() if opens_sample else layer.shift()
+        for group in self._groups:
+            for synapses in self._synapses:
+                if synapses.target in group and synapses.source not in group:
+                    synapses.deliver(activity[synapses.source], self.layers[synapses.target].inputs)
+            self._run_group(group, n_steps, opens_sample)
+            activity |= {name: self._activity(self.layers[name].spikes[:n_steps]) for name in group}
+        return activity
+
+    def _run_group(self, group: Sequence[str], n_steps: int, opens_sample: bool) -> None:
+        inner = [s for s in self._synapses if s.source in group and s.target in group]
+        window = min((s.shortest for s in inner if group.index(s.target) <= group.index(s.source)), default=n_steps)
+        outgoing = {name: [s for s in inner if s.source == name] for name in group}
+        for start in range(0, n_steps, window):
+            stop = min(start + window, n_steps)
+            for name in group:
+                self.layers[name].run(start, stop, opens_sample)
+                if outgoing[name]:
+                    activity = self._activity(self.layers[name].spikes[start:stop])
+                    for synapses in outgoing[name]:
+                        synapses.deliver(activity, self.layers[synapses.target].inputs[start:])

@@ -1,0 +1,141 @@
+"""What a simulation returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.checks import agree
+from eventsim._base.errors import EventsimError
+from eventsim._base.summary import Summarised
+from eventsim.data.spikes import BATCH_EVENTS, Spikes, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class Voltages:
+    """V of some neurons of one population: ``values[sample, time, neuron]``, NaN past the end of a sample."""
+
+    times: NDArray[np.float64]
+    neurons: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log(Summarised, Mapping[str, Spikes]):
+    """The spikes of each population by name, over the same samples.
+
+    Attributes:
+        scores: the readout's ``[sample, class]`` scores.
+        decisions: the label decided for each sample.
+        voltages: recorded voltages by population.
+        settings: how the log was made: backend, step, roundings, sources.
+    """
+
+    populations: dict[str, Spikes]
+    scores: NDArray[np.float64] | None = None
+    decisions: NDArray[Any] | None = None
+    voltages: dict[str, Voltages] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if len({len(spikes) for spikes in self.populations.values()}) != 1:
+            raise EventsimError("a log needs at least one population, and the same samples in each")
+
+    def __getitem__(self, population: str) -> Spikes:
+        if population not in self.populations:
+            raise KeyError(f"no population {population!r} in this log; it has {list(self)}")
+        return self.populations[population]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.populations)
+
+    def __len__(self) -> int:
+        return len(self.populations)
+
+    @property
+    def output(self) -> Spikes:
+        """The last population."""
+        return next(reversed(self.populations.values()))
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.output)
+
+    @property
+    def labels(self) -> NDArray[Any] | None:
+        return self.output.labels
+
+    @property
+    def accuracy(self) -> float | None:
+        """The fraction of decisions that equal the labels, if there are both."""
+        if self.labels is None or self.decisions is None or not self.n_samples:
+            return None
+        return float(agree(self.decisions, self.labels).mean())
+
+    def select(self, samples: Any) -> Log:
+        """The log of some samples, chosen by int, slice, mask or index array."""
+        rows = np.atleast_1d(np.arange(self.n_samples)[samples])
+        return Log(
+            {name: spikes[rows] for name, spikes in self.items()},
+            None if self.scores is None else self.scores[rows],
+            None if self.decisions is None else self.decisions[rows],
+            {name: replace(trace, values=trace.values[rows]) for name, trace in self.voltages.items()},
+            self.settings,
+        )
+
+    def load(self) -> Log:
+        """This log in memory."""
+        return replace(self, populations={name: spikes.load() for name, spikes in self.items()})
+
+    def batches(self, max_events: int = BATCH_EVENTS) -> Iterator[Log]:
+        """Consecutive batches of samples in memory; at least one."""
+        together = self.output._with(offsets=offsets_of(sum(spikes.counts for spikes in self.values())))
+        for rows in together.batch_bounds(max_events) or [slice(0)]:
+            yield self.select(rows).load()
+
+    @classmethod
+    def concatenate(cls, logs: Iterable[Log]) -> Log:
+        """The samples of all ``logs``, in order."""
+        first, *others = logs
+        if not others:
+            return first
+        parts = [first, *others]
+
+        def joined(name: str) -> Any:
+            return None if getattr(first, name) is None else np.concatenate([getattr(log, name) for log in parts])
+
+        voltages = {
+            name: replace(trace, values=np.concatenate([log.voltages[name].values for log in parts]))
+            for name, trace in first.voltages.items()
+        }
+        populations = {name: Spikes.concatenate(log[name] for log in parts) for name in first}
+        return Log(populations, joined("scores"), joined("decisions"), voltages, first.settings)
+
+    def describe(self) -> dict[str, Any]:
+        """The main facts as plain data."""
+        populations = {name: spikes.describe() for name, spikes in self.items()}
+        return {
+            "n_samples": self.n_samples,
+            "populations": populations,
+            "accuracy": self.accuracy,
+            "settings": self.settings,
+        }
+
+    def facts(self) -> dict[str, str]:
+        facts = {"samples": f"{self.n_samples:,}"}
+        facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}
+        facts |= {name: str(self.settings[name]) for name in ("backend", "dt") if self.settings.get(name)}
+        return facts | ({} if self.accuracy is None else {"accuracy": f"{self.accuracy:.1%}"})
+
+
+def as_spikes(data: Spikes | Log) -> Spikes:
+    """A recording as it is, or the last population of a log."""
+    if isinstance(data, Log):
+        return data.output
+    if not isinstance(data, Spikes):
+        raise EventsimError(f"expected Spikes or a Log, not {type(data).__name__}; see Spikes.from_samples and read")
+    return data

@@ -1,0 +1,152 @@
+"""Cutting samples in time. Windows include their start and exclude their stop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eventsim._base.checks import checked_labels
+from eventsim._base.errors import EventsimError
+from eventsim._base.limits import MAX_SAMPLES
+from eventsim._base.timing import INSTANT, positive_time
+from eventsim.data.account import tally
+from eventsim.data.outofcore import spool
+from eventsim.data.outofcore.collector import Collector
+from eventsim.data.outofcore.lazy import Block, blocks, details_of, is_graded
+from eventsim.data.outofcore.sorter import keys_of
+from eventsim.data.outofcore.timebase import since
+from eventsim.data.spikes import Spikes, offsets_of
+
+_UNIT_MISTAKE = 300
+"""Spikes and trials whose spans differ by this factor are in different units; the nearest units differ by 1,000."""
+
+_LOWEST_RATE = 0.05
+"""Hz. Neurons seem to fire more rarely than this when their times were stretched a thousandfold."""
+
+
+def cut_window(spikes: Spikes, start: float, stop: float) -> Spikes:
+    """Each sample from ``start`` to ``stop`` ms."""
+    start, stop = _checked_window((start, stop))
+    return _cut(spikes, np.arange(len(spikes)), np.full(len(spikes), start), np.full(len(spikes), stop))
+
+
+def cut_periods(spikes: Spikes, period: float, window: Sequence[float] | None = None) -> Spikes:
+    """One sample for every ``period`` ms of each sample, with its label; of each period, only ``window`` if given.
+
+    A last period that the recording does not fill has the same duration as the others.
+    """
+    period = positive_time("period", period)
+    counts = np.ceil(spikes.durations / period * (1.0 - INSTANT))
+    if counts.sum() > MAX_SAMPLES:
+        raise EventsimError(
+            f"a period of {period:g} ms gives {counts.sum():,.0f} samples, past the limit of {MAX_SAMPLES:,}"
+        )
+    sources = np.repeat(np.arange(len(spikes)), counts.astype(np.int64))
+    ranks = np.arange(len(sources)) - offsets_of(counts)[sources]
+    if window is None:
+        return _cut(spikes, sources, ranks * period, (ranks + 1) * period, durations=period)
+    start, stop = _checked_window(window)
+    return _cut(spikes, sources, ranks * period + start, ranks * period + stop, durations=stop - start)
+
+
+def cut_trials(
+    spikes: Spikes,
+    starts: ArrayLike,
+    stops: ArrayLike | None = None,
+    *,
+    window: Sequence[float] | None = None,
+    labels: ArrayLike | None = None,
+) -> Spikes:
+    """One sample per trial of a continuous recording. Trials may overlap.
+
+    Args:
+        starts: in ms on the source's clock, which is the recording's own time plus its origin.
+        stops: where each trial ends, on the same clock.
+        window: instead of ``stops``, ``(start, stop)`` in ms around each of ``starts``.
+        labels: one per trial.
+    """
+    if len(spikes) != 1:
+        raise EventsimError(
+            f"trials are cut from one continuous recording, but this already has {len(spikes)} samples; "
+            "cut from the original, or keep a part of each sample with --window alone"
+        )
+    if (stops is None) == (window is None):
+        raise EventsimError("say where trials end with either stops or a window")
+    origin = 0.0 if spikes.origins is None else spikes.origins[0]
+    begins, durations = since(np.atleast_1d(starts), origin), None
+    if window is not None:
+        before, after = _checked_window(window)
+        begins, ends, durations = since(begins, -before), since(begins, -after), after - before
+    else:
+        ends = since(np.atleast_1d(np.asarray(stops)), origin)
+    if begins.ndim != 1 or begins.shape != ends.shape:
+        raise EventsimError(f"each trial needs one start and one stop, not {begins.shape} and {ends.shape}")
+    if not (usable := np.isfinite(ends - begins) & (ends > begins)).all():
+        bad = int(np.argmin(usable))
+        raise EventsimError(f"trial {bad} runs from {begins[bad] + origin:g} to {ends[bad] + origin:g} ms")
+    changes = {} if labels is None else {"labels": checked_labels(labels, len(begins)), "class_names": None}
+    trials = _cut(spikes, np.zeros(len(begins), np.int64), begins, ends, durations, **changes)
+    if spikes.n_events and len(trials):
+        _check_same_clock(spikes, trials, origin, float(begins.min()), float(ends.max()))
+    return trials
+
+
+def _check_same_clock(spikes: Spikes, trials: Spikes, origin: float, first_start: float, last_stop: float) -> None:
+    """Trials may cover only the start of a recording, so spans that differ are not yet a mistake."""
+    end = spikes.durations[0]
+    apart = not trials.n_events and (end > 10 * last_stop or first_start > end)
+    sparse = spikes.unit_shape is None and 1000 * spikes.n_events / spikes.n_units / end < _LOWEST_RATE
+    if apart or (sparse and end > _UNIT_MISTAKE * last_stop) or last_stop > _UNIT_MISTAKE * end:
+        cause = "milliseconds or samples taken for seconds" if end > last_stop else "seconds taken for milliseconds"
+        raise EventsimError(
+            f"the spikes end at {(origin + end) / 1000:g} s and the trials at {(origin + last_stop) / 1000:g} s, and "
+            f"{trials.n_events:,} of {spikes.n_events:,} spikes lie in a trial. This is likely a time unit mistake, "
+            f"such as spike times in {cause}: check --time-unit, --rate and --trial-time-unit"
+        )
+
+
+def _checked_window(window: Sequence[float]) -> tuple[float, float]:
+    if len(window) != 2 or not -np.inf < window[0] < window[1] < np.inf:
+        raise EventsimError(f"a window is a start and a later stop in ms, not {tuple(window)}")
+    return float(window[0]), float(window[1])
+
+
+def _cut(
+    spikes: Spikes,
+    sources: NDArray[np.int64],
+    starts: NDArray[np.float64],
+    stops: NDArray[np.float64],
+    durations: float | None = None,
+    **changes: Any,
+) -> Spikes:
+    """New sample ``i`` is ``[starts[i], stops[i])`` of sample ``sources[i]``."""
+    lengths = since(stops, starts) if durations is None else np.full(len(starts), durations)
+    # An event that is on an edge up to rounding counts as on it.
+    first_keys, end_keys = (keys_of(sources, edges - np.abs(edges) * INSTANT) for edges in (starts, stops))
+    collector = Collector(is_graded(spikes))
+    for block in blocks(spikes):
+        keys = keys_of(block.samples, block.times)
+        near = np.flatnonzero((first_keys <= keys[-1]) & (end_keys > keys[0]))
+        lows, highs = keys.searchsorted(first_keys[near]), keys.searchsorted(end_keys[near])
+        _tally_coverage(lows, highs, len(keys))
+        sizes = highs - lows
+        turns = offsets_of(sizes)[:-1] // spool.BLOCK_EVENTS  # overlapping trials can multiply a block many times
+        for group in np.split(np.arange(len(near)), np.flatnonzero(np.diff(turns)) + 1):
+            trial = np.repeat(near[group], sizes[group])
+            rows = np.arange(len(trial)) + np.repeat(lows[group] - offsets_of(sizes[group])[:-1], sizes[group])
+            events: Block = block.pick(rows)
+            times = np.clip(since(events.times, starts[trial]), 0.0, np.nextafter(lengths[trial], 0))
+            collector.add(times, events.units, trial, events.amplitudes)
+    details: dict[str, Any] = details_of(spikes) | {
+        "durations": lengths,
+        "labels": None if spikes.labels is None else spikes.labels[sources],
+        "origins": starts if spikes.origins is None else spikes.origins[sources] + starts,
+    }
+    return collector.finish(len(sources), **(details | changes))
+
+
+def _tally_coverage(lows: NDArray[np.int64], highs: NDArray[np.int64], n_events: int) -> None:
+    depth = np.cumsum(np.bincount(lows, minlength=n_events + 1) - np.bincount(highs, minlength=n_events + 1))
+    covered = int(np.count_nonzero(depth))
+    tally(outside=n_events - covered, repeated=(highs - lows).sum() - covered)

@@ -1,0 +1,112 @@
+"""Reading NWB units and trials, with h5py alone. A session is one sample until it is cut into trials."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.checks import checked_offsets
+from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.data.outofcore.collector import Importer
+from eventsim.data.outofcore.sorter import Sorter
+from eventsim.data.outofcore.spool import block_slices, owners_of
+from eventsim.data.outofcore.timebase import in_milliseconds
+from eventsim.data.spikes import Spikes
+from eventsim.io.formats.manifest import KEY, Manifest, Timeline
+from eventsim.io.native import container
+from eventsim.io.native.container import checked_dataset, errors_naming, read_array
+from eventsim.io.options import Reading
+
+MANIFEST = f"scratch/{KEY}"
+
+
+def read(path: Path, reading: Reading) -> Spikes | Log:
+    with container.open_hdf5(path) as file:
+        if MANIFEST in file:
+            return _read_export(file, reading)
+        if "units/spike_times" not in file:
+            raise EventsimError("it has no sorted units: /units/spike_times is missing")
+        units, importer = file["units"], Importer()
+        for rows, owners in _spikes_by_unit(units):
+            importer.add(in_milliseconds(units["spike_times"][rows], reading.given_rate or 1.0), owners)
+        ids, tick = read_array(units, "id"), float(units["spike_times"].attrs.get("resolution", 0.0))
+        origin = min(float(np.floor(importer.earliest)), 0.0)  # times may precede the session's reference time
+        resolution = 1000.0 * tick if 0 < tick < 1 else None
+        return importer.finish(n_units=len(ids), unit_ids=ids, shift=origin, origins=origin, resolution=resolution)
+
+
+def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
+    from eventsim.io.formats.physiology.nwb_export import write_nwb
+
+    write_nwb(path, data, provenance)
+
+
+def has_uncut_trials(path: Path) -> bool:
+    with container.open_hdf5(path) as file, errors_naming(path):
+        return "intervals/trials" in file and MANIFEST not in file
+
+
+def trial_columns(path: Path) -> dict[str, NDArray[Any]]:
+    """The columns of the trials table that have one number or text per trial."""
+    with container.open_hdf5(path) as file, errors_naming(path):
+        if "intervals/trials" not in file:
+            raise EventsimError("it has no trials table; give one with --trials, or cut with --period")
+        trials = file["intervals/trials"]
+        return {
+            name: read_array(trials, name)
+            for name, column in trials.items()
+            if getattr(column, "shape", None) == trials["id"].shape
+            and not (f"{name}_index" in trials or "target" in column.attrs)
+            and (column.dtype.kind in "biuf" or h5py.check_string_dtype(column.dtype))
+        }
+
+
+def observed_intervals(path: Path) -> dict[Any, NDArray[np.float64]]:
+    """By unit id, the ``[interval, (start, stop)]`` in ms in which it was recorded, if the file says."""
+    with container.open_hdf5(path) as file, errors_naming(path):
+        if "units/obs_intervals" not in file:
+            return {}
+        units = file["units"]
+        intervals = in_milliseconds(read_array(units, "obs_intervals"), 1.0)
+        offsets = _offsets(units, "obs_intervals")
+        return dict(zip(read_array(units, "id").tolist(), np.split(intervals, offsets[1:-1]), strict=True))
+
+
+def _offsets(table: h5py.Group, column: str) -> NDArray[np.int64]:
+    """An index holds where each row ends, in as narrow a type as fits."""
+    ends = read_array(table, f"{column}_index").astype(np.int64)
+    if len(ends) != len(table["id"]):
+        raise EventsimError(f"it is corrupted: {column}_index has {len(ends)} rows for {len(table['id'])} units")
+    return checked_offsets(np.append(0, ends), len(checked_dataset(table[column])))
+
+
+def _spikes_by_unit(units: h5py.Group) -> Iterator[tuple[slice, NDArray[np.int64]]]:
+    """Blocks of the spike columns, with the row of the unit that each spike belongs to."""
+    offsets = _offsets(units, "spike_times")
+    return ((rows, owners_of(offsets, rows)) for rows in block_slices(int(offsets[-1])))
+
+
+def _read_export(file: h5py.File, reading: Reading) -> Spikes | Log:
+    manifest, units = Manifest(file[MANIFEST][()], reading), file["units"]
+    timeline = Timeline(manifest.samples["durations"], 1000.0)
+    extras = {"exact": "spike_ms_in_trial", "seconds": "spike_times", "amplitudes": "spike_amplitudes"}
+    first_row = 0
+    for name, importer in manifest.importers.items():
+        # NWB keeps spikes by unit. Their stored ranks restore the order in time, also among simultaneous ones.
+        n_units, sorter = manifest.populations[name]["units"]["n_units"], Sorter()
+        for rows, owners in _spikes_by_unit(units):
+            if (own := (owners >= first_row) & (owners < first_row + n_units)).any():
+                columns = {key: units[column][rows][own] for key, column in extras.items() if column in units}
+                ranks = units["spike_ranks"][rows][own]
+                sorter.add(columns | {"groups": 0 * ranks, "times": ranks, "units": owners[own] - first_row})
+        events = sorter.finish()
+        for rows in block_slices(events.length):
+            columns, samples = events.read([rows]), manifest.samples_at(name, rows)
+            timeline.check(columns["seconds"], samples, columns["exact"])
+            importer.add(columns["exact"], columns["units"], samples, columns.get("amplitudes"))
+        first_row += n_units
+    return manifest.finish()

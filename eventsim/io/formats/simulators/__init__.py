@@ -1,0 +1,1 @@
+"""The spike reports of other simulators."""

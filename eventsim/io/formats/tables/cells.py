@@ -1,0 +1,104 @@
+"""The values of a column, whether the file has typed them or holds text."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from eventsim._base.errors import EventsimError
+from eventsim.data.outofcore.numbering import name_from
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+
+_STAYS_TEXT = re.compile(
+    r"(?!(true|false|na|nan|n/a|null|none|inf|infinity)$)"
+    r"(?!(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)"
+    r"[^\W\d].*(?<!\s)",
+    re.IGNORECASE,
+)
+"""Text that no spreadsheet takes for a formula, a number, a date, a truth value or a missing value."""
+
+
+def is_text(column: pa.Array) -> bool:
+    return any(test(column.type) for test in (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view))
+
+
+def is_blank(column: pa.Array) -> pa.Array:
+    return pc.fill_null(pc.equal(column, ""), True) if is_text(column) else column.is_null(nan_is_null=True)
+
+
+def numbers_in(rows: Any, name: str, decimal_comma: bool = False) -> NDArray[np.float64]:
+    """The column as finite numbers, or a message that shows the first row which has none."""
+    column = rows[name]
+    if pa.types.is_temporal(column.type):
+        raise EventsimError(f"the column {name} has dates or durations; save it as plain numbers")
+    if decimal_comma:
+        # A point among decimal commas separates thousands, and is refused rather than misread.
+        column = pc.replace_substring(pc.replace_substring(column, ".", "?"), ",", ".")
+    try:
+        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        readable = pc.match_substring_regex(column, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+        raise bad_cell(rows, name, pc.index(readable, False).as_py(), "a plain number") from None
+    if not (finite := np.isfinite(values)).all():
+        raise bad_cell(rows, name, int(finite.argmin()), "a finite number")
+    return values
+
+
+def whole_numbers_in(rows: Any, name: str) -> NDArray[np.int64]:
+    values = numbers_in(rows, name)
+    if not (whole := (values % 1 == 0) & (np.abs(values) < 2**53)).all():
+        raise bad_cell(rows, name, int(whole.argmin()), "a whole number")
+    return values.astype(np.int64)
+
+
+def distinct_names(column: pa.Array) -> tuple[list[Any], NDArray[Any]]:
+    """The distinct values as numbers or text, with None for a blank, and which of them each row has."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return list(map(_name, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
+
+
+def names_in(column: pa.ChunkedArray) -> list[Any]:
+    return list(map(_name, column.to_pylist()))
+
+
+def check_spelling(labels: Iterable[Any]) -> None:
+    """Refuse labels that are one word typed in two ways, which would make two classes. "A" and "a" may be two."""
+    spelling: dict[str, str] = {}
+    for label in dict.fromkeys(labels):
+        word = unicodedata.normalize("NFKC", label).casefold().rstrip(".") if isinstance(label, str) else ""
+        if len(word) > 1 and (other := spelling.setdefault(word, label)) != label:
+            raise EventsimError(f"the labels {other!r} and {label!r} look like one; spell them alike, or rename one")
+
+
+def spreadsheet_safe(text: str) -> str:
+    """With a leading apostrophe, where it takes one to keep a cell text in a spreadsheet."""
+    return text if _STAYS_TEXT.fullmatch(text) else f"'{text}"
+
+
+def without_apostrophe(text: str) -> str:
+    return text.removeprefix("'")
+
+
+def bad_cell(rows: Any, name: str, row: int, expected: str) -> EventsimError:
+    cells = " | ".join("" if (value := column[row].as_py()) is None else str(value) for column in rows.columns)
+    found = "nothing" if (value := rows[name][row].as_py()) in (None, "") else repr(value)[:60]
+    return EventsimError(f"the column {name} needs {expected}, but has {found} in the row: {cells[:200]!r}")
+
+
+def _name(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode()
+    if isinstance(value, str):
+        value = unicodedata.normalize("NFC", value)
+        return without_apostrophe(value) if value.startswith("'") else name_from(value) if value else None
+    if isinstance(value, float):
+        return None if np.isnan(value) else int(value) if value.is_integer() else value
+    return value if value is None or isinstance(value, int) else str(value)

@@ -1,0 +1,37 @@
+"""Parquet, one row per spike. An export has its manifest in the file's metadata."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow.parquet
+
+from eventsim._base.atomic import atomic
+from eventsim.data.log import Log
+from eventsim.data.outofcore import spool
+from eventsim.data.spikes import Spikes
+from eventsim.io.formats.manifest import KEY, Manifest, describe
+from eventsim.io.formats.tables.events import read_events, read_export
+from eventsim.io.formats.tables.rows import spike_rows
+from eventsim.io.options import Reading
+
+
+def read(path: Path, reading: Reading) -> Spikes | Log:
+    with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+        batches = file.iter_batches(spool.BLOCK_EVENTS, use_threads=False)
+        if manifest := (file.metadata.metadata or {}).get(KEY.encode()):
+            return read_export(batches, Manifest(manifest, reading))
+        return read_events(file.schema_arrow.names, batches, reading)
+
+
+def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
+    tables = spike_rows(data)
+    with (
+        atomic(path) as partial,
+        partial.open("wb") as file,
+        pyarrow.parquet.ParquetWriter(file, next(tables).schema, write_page_checksum=True) as writer,
+    ):
+        for rows in tables:
+            writer.write_table(rows)
+        # Outside the schema, so that a table which another tool derives from this one does not inherit it.
+        writer.add_key_value_metadata({KEY: describe(data, provenance)})

@@ -1,0 +1,1 @@
+"""eventsim's own HDF5 format, for recordings, logs and models."""

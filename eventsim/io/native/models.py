@@ -1,0 +1,119 @@
+"""Networks in eventsim's own HDF5 format, together with the state of the classifier that made them, if any."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.atomic import PathLike
+from eventsim._base.errors import FormatError
+from eventsim.io.native import container
+from eventsim.io.native.container import errors_naming, read_array, read_optional, storable
+from eventsim.model.network import Connection, Network, Population
+from eventsim.model.neuron import LIF
+from eventsim.model.readout import Readout
+
+
+class ClassifierState(NamedTuple):
+    """A fitted classifier as plain data: its class, its parameters, and what it learned apart from its network."""
+
+    kind: str
+    parameters: dict[str, Any]
+    fitted: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
+def write_model(
+    path: PathLike, network: Network, state: ClassifierState | None = None, provenance: Mapping[str, Any] | None = None
+) -> None:
+    with container.create(path, provenance or {}) as file:
+        _write_network(file.create_group("network"), network)
+        if state is not None:
+            group = file.create_group("classifier")
+            group.attrs["kind"] = state.kind
+            group["parameters"], group["fitted"] = container.to_json(state.parameters), container.to_json(state.fitted)
+            group.create_group("arrays").update(state.arrays)
+
+
+def read_network(path: PathLike) -> Network:
+    with container.open_own(path) as file, errors_naming(path):
+        if "network" not in file:
+            raise FormatError(f"{path} holds spikes, not a model; give a file made by 'eventsim train' or save()")
+        group = file["network"]
+        readout = group["readout"]
+        return Network(
+            group.attrs["n_inputs"],
+            {name: _read_population(population) for name, population in group["populations"].items()},
+            [_read_connection(connection) for connection in group["connections"].values()],
+            Readout(readout.attrs["population"], read_optional(readout, "classes"), readout.attrs["rule"]),
+            group.attrs.get("grid"),
+            group.attrs.get("input_shape"),
+            read_optional(group, "input_ids"),
+        )
+
+
+def read_classifier_state(path: PathLike) -> ClassifierState | None:
+    with container.open_own(path) as file, errors_naming(path):
+        if "classifier" not in file:
+            return None
+        group = file["classifier"]
+        parameters, fitted = (json.loads(group[name][()]) for name in ("parameters", "fitted"))
+        arrays = {name: np.asarray(read_array(group["arrays"], name)) for name in group["arrays"]}
+        return ClassifierState(group.attrs["kind"], parameters, fitted, arrays)
+
+
+def is_model(path: PathLike) -> bool:
+    """Whether ``path`` is an eventsim model file."""
+    if not Path(path).is_file() or not h5py.is_hdf5(path):
+        return False
+    with container.open_hdf5(path) as file, errors_naming(path):
+        return container.is_own(file) and "network" in file
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _write_network(group: h5py.Group, network: Network) -> None:
+    group.attrs.update(_given(n_inputs=network.n_inputs, grid=network.grid, input_shape=network.input_shape))
+    if network.input_ids is not None:
+        group["input_ids"] = storable(network.input_ids)
+    populations, connections = (group.create_group(name, track_order=True) for name in ("populations", "connections"))
+    for name, population in network.populations.items():
+        entry, cell = populations.create_group(name), population.cell
+        entry.attrs.update(
+            _given(size=population.size, shape=population.shape, reset=cell.reset_kind, strict=cell.strict)
+        )
+        entry.update(_given(**cell.numbers(), v_init=population.v_init))
+    for number, connection in enumerate(network.connections):
+        entry, weights = connections.create_group(str(number)), connection.weights
+        entry.attrs.update(source=connection.source, target=connection.target, shape=weights.shape)
+        entry["weights"], entry["delay"] = connection.values, connection.delay
+        if connection.is_sparse:
+            entry["indices"], entry["indptr"] = weights.indices, weights.indptr
+    readout = group.create_group("readout")
+    readout.attrs.update(population=network.readout.population, rule=network.readout.rule)
+    if network.readout.classes is not None:
+        readout["classes"] = storable(network.readout.classes)
+
+
+def _read_population(entry: h5py.Group) -> Population:
+    numbers: dict[str, Any] = {"reset": entry.attrs["reset"]} | {name: read_array(entry, name) for name in entry}
+    v_init = numbers.pop("v_init", None)
+    cell = LIF(**numbers, strict=bool(entry.attrs["strict"]))
+    return Population(entry.attrs["size"], cell, v_init, entry.attrs.get("shape"))
+
+
+def _read_connection(entry: h5py.Group) -> Connection:
+    weights: Any = read_array(entry, "weights")
+    if "indices" in entry:
+        from scipy.sparse import csr_array
+
+        weights = csr_array(
+            (weights, read_array(entry, "indices"), read_array(entry, "indptr")), tuple(entry.attrs["shape"])
+        )
+    return Connection(entry.attrs["source"], entry.attrs["target"], weights, read_array(entry, "delay"))

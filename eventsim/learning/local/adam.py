@@ -1,0 +1,115 @@
+"""Adam with torch's defaults, for gradients in closed form.
+
+The CPU runs one compiled pass, and can form a sparse product's gradient row by row inside it. Other devices run the
+same formula on tensors, with the rate and the step count on the device, so that a replayed graph follows both.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor, nn
+
+from eventsim._base.jit import inlined, kernel, parallel_kernel
+from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.inputs import Events
+from eventsim.backends.clocked.tiles import add_rows
+from eventsim.learning.local.sparse_product import n_jobs, part_of
+
+BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+
+_NEGLIGIBLE = 1e-30  # a moment that is left to decay further becomes a slow subnormal number
+_WORTH_THREADS = 2**15  # parameters
+_APART = 1024  # values between the threads' scratch rows, so that neither prefetches the other's
+
+
+class Adam(nn.Module):
+    """The rate and the step count that a block's parameters share. Each brings its own ``moments[2, ...]``."""
+
+    rate: Tensor
+    steps: Tensor
+
+    def __init__(self, learning_rate: float) -> None:
+        super().__init__()
+        self.register_buffer("rate", torch.tensor(learning_rate, dtype=torch.float64))
+        self.register_buffer("steps", torch.tensor(0))
+
+    def begin_step(self) -> None:
+        self.steps.add_(1)
+
+    def descend(self, parameter: Tensor, moments: Tensor, gradient: Tensor) -> None:
+        if devices.uses_rasters(parameter.device):
+            devices.fused(_descend_tensors, parameter.device)(parameter.data, moments, gradient, self.rate, self.steps)
+            return
+        values, constants = parameter.detach().numpy(), self._constants(parameter)
+        if values.size < _WORTH_THREADS:
+            mean, square = moments.numpy().reshape(2, -1)
+            _descend_row(values.ravel(), mean, square, gradient.numpy().ravel(), constants)
+        else:
+            rows = (len(values), -1)
+            _descend_rows(
+                values.reshape(rows), moments.numpy().reshape(2, *rows), gradient.numpy().reshape(rows), constants
+            )
+
+    def descend_sparse(self, parameter: Tensor, moments: Tensor, inputs: Events, errors: Tensor) -> None:
+        """Descend the gradient ``inputs' errors`` of ``[input, output]`` weights without storing it."""
+        weights = parameter.detach().numpy()
+        scratch = np.empty((n_jobs(), weights.shape[1] + _APART), weights.dtype)
+        _descend_products(
+            weights, moments.numpy(), *inputs.transposed.arrays, errors.numpy(), scratch, self._constants(parameter)
+        )
+
+    def _constants(self, like: Tensor) -> np.ndarray:
+        size, epsilon = _corrected(self.rate.item(), self.steps.item())
+        return np.array([1 - BETA_1, 1 - BETA_2, size, epsilon, _NEGLIGIBLE], devices.dtype_name(like.dtype))
+
+
+def _corrected(rate: Any, steps: Any) -> tuple[Any, Any]:
+    """The step size and epsilon, with both corrections for the moments' start at 0 folded in."""
+    root = (1 - BETA_2**steps) ** 0.5
+    return rate * root / (1 - BETA_1**steps), EPSILON * root
+
+
+def _descend_tensors(parameter: Tensor, moments: Tensor, gradient: Tensor, rate: Tensor, steps: Tensor) -> None:
+    size, epsilon = _corrected(rate, steps.double())
+    mean, square = moments[0].lerp(gradient, 1 - BETA_1), moments[1].lerp(gradient * gradient, 1 - BETA_2)
+    moments.copy_(torch.stack([mean, square]))
+    parameter.sub_(size.to(mean.dtype) * mean / (square.sqrt() + epsilon.to(mean.dtype)))
+
+
+@inlined
+def _update(parameter: Any, mean: Any, square: Any, gradient: Any, constants: Any) -> None:
+    forget_mean, forget_square, size, epsilon, negligible = constants
+    zero = negligible - negligible  # in the parameters' own precision
+    for j in range(len(parameter)):
+        m = mean[j] + forget_mean * (gradient[j] - mean[j])
+        v = square[j] + forget_square * (gradient[j] * gradient[j] - square[j])
+        mean[j], square[j] = m if abs(m) > negligible else zero, v if v > negligible else zero
+        parameter[j] -= size * m / (np.sqrt(v) + epsilon)
+
+
+@kernel
+def _descend_row(parameter: Any, mean: Any, square: Any, gradient: Any, constants: Any) -> None:
+    _update(parameter, mean, square, gradient, constants)
+
+
+@parallel_kernel
+def _descend_rows(parameter: Any, moments: Any, gradient: Any, constants: Any) -> None:
+    for row in prange(len(parameter)):
+        _update(parameter[row], moments[0, row], moments[1, row], gradient[row], constants)
+
+
+@parallel_kernel
+def _descend_products(
+    weights: Any, moments: Any, bounds: Any, samples: Any, values: Any, errors: Any, scratch: Any, constants: Any
+) -> None:
+    for job in prange(len(scratch)):
+        _, low, high, turn = part_of(job, len(scratch), len(weights))
+        gradient = scratch[job, : weights.shape[1]]
+        for row in range(low + turn, high, len(scratch) // 2):
+            for j in range(len(gradient)):
+                gradient[j] = 0
+            start, stop = bounds[row, 0], bounds[row, 1]
+            add_rows(samples[start:stop], values[start:stop], errors, gradient)
+            _update(weights[row], moments[0, row], moments[1, row], gradient, constants)

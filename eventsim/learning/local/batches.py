@@ -1,0 +1,94 @@
+"""Handing batches to a stack of blocks, from spikes or from a static array."""
+
+from collections.abc import Iterable
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from eventsim._base.timing import steps_in
+from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.inputs import DeviceEvents, Events, binned
+from eventsim.data.spikes import Spikes
+from eventsim.learning.local.block import Block, Target
+from eventsim.learning.local.layers import Frame
+
+
+def run_stack(blocks: Iterable[Block], frames: Iterable[Frame], target: Target | None = None) -> Tensor:
+    """Pass one batch through the blocks, and return the last one's class counts."""
+    *inner, last = blocks
+    for block in inner:
+        frames = block.run(frames, target, classifies=target is not None)
+    for _ in last.run(frames, target):
+        pass
+    return last.counts
+
+
+class Trainer:
+    """Trains blocks on chosen samples of one data set.
+
+    Data in memory is binned once and stays on the device; data in a file is read batch by batch. Each batch is copied
+    into the same tensors, which is what lets CUDA replay its steps as one graph.
+    """
+
+    def __init__(
+        self,
+        blocks: list[Block],
+        data: Spikes | NDArray[Any],
+        classes: NDArray[np.int64],
+        batch_size: int,
+        dt: float,
+        steps: int,
+    ) -> None:
+        self._blocks, self._data, self._dt = blocks, data, dt
+        self._like = like = blocks[0].encoder.weight
+        self._rasters, self._replay = devices.uses_rasters(like.device), devices.Replay(like.device)
+        self._steps = steps_in(data.durations, dt) if isinstance(data, Spikes) else np.full(len(data), steps)
+        self._classes, self._lengths = (torch.tensor(column, device=like.device) for column in (classes, self._steps))
+        self._chosen = torch.zeros(min(batch_size, len(data)), dtype=torch.int64, device=like.device)
+        self._identity = torch.eye(blocks[0].classifier.shape[0]).to(like)
+        self._resident: Any = None
+        if not isinstance(data, Spikes):
+            self._resident = as_tensor(data).to(like)
+        elif type(data) is Spikes:
+            self._resident = self._binned(data)
+        if self._rasters and isinstance(data, Spikes):
+            self._raster = like.new_empty(int(self._steps.max()) * len(self._chosen) * data.n_units)
+
+    def learn(self, samples: NDArray[np.int64]) -> None:
+        n_steps, ragged = int(self._steps[samples].max()), bool(np.ptp(self._steps[samples]))
+        self._chosen[: len(samples)].copy_(torch.from_numpy(samples), non_blocking=True)
+        frames = self._frames(self._data, samples, n_steps) if isinstance(self._data, Spikes) else None
+        self._replay((len(samples), n_steps, ragged), partial(self._learn, len(samples), n_steps, ragged, frames))
+
+    def _learn(self, n_samples: int, n_steps: int, ragged: bool, frames: Iterable[Frame] | None) -> None:
+        chosen, alive = self._chosen[:n_samples], None
+        if ragged:
+            alive = (torch.arange(n_steps, device=chosen.device)[:, None] < self._lengths[chosen])[..., None].to(
+                self._like
+            )
+        frames = repeat(self._resident[chosen], n_steps) if frames is None else frames
+        run_stack(self._blocks, frames, Target(self._identity[self._classes[chosen]], alive))
+
+    def _frames(self, spikes: Spikes, samples: NDArray[np.int64], n_steps: int) -> Iterable[Frame]:
+        events = self._resident
+        if events is None:
+            events, samples = self._binned(spikes[samples]), np.arange(len(samples))
+        if isinstance(events, Events):
+            batch = events.of_samples(samples, n_steps)
+            return (batch.during(step, step + 1) for step in range(n_steps))
+        raster = self._raster[: n_steps * len(samples) * spikes.n_units].view(n_steps, len(samples), -1)
+        events.fill(raster, samples)
+        return raster.unbind()
+
+    def _binned(self, spikes: Spikes) -> Events | DeviceEvents:
+        events = binned(spikes, self._dt, devices.dtype_name(self._like.dtype))
+        return DeviceEvents(events, self._like.device) if self._rasters else events
+
+
+def as_tensor(array: NDArray[Any]) -> Tensor:
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))

@@ -1,0 +1,1 @@
+"""The tempotrons: one layer of exact neurons, trained sample by sample."""

@@ -1,0 +1,1 @@
+"""A network as plain data: neurons, connections and the readout."""

@@ -1,0 +1,208 @@
+"""The event backend where it skips work: its bounds, its queue, its horizon, and runs that come in pieces."""
+
+import _thread
+import signal
+import threading
+
+import numpy as np
+import pytest
+import reference
+from cases import assert_same_spikes, one_layer, random_network, random_spikes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
+
+import eventsim as es
+from eventsim._base.jit import kernel
+from eventsim.backends.event import backend, driver, dynamics
+from eventsim.backends.event.layout import cell_table
+from eventsim.backends.event.tables import DONE
+
+TAUS = st.sampled_from([(20, 5), (4, 12), (8, 8), (8, 8 + 1e-9), (8, 8.39), (8, 8.43), (50, 0.1), (0.5, 30), (10, 0)])
+STATES = st.floats(-3, 3)
+SEEDS = st.integers(0, 2**32)
+
+
+@kernel
+def bounds(cells, u, i, span):
+    return dynamics.highest_within(dynamics.reach_of(cells[0], span), u, i), dynamics.safe_wait(cells[0], u, i)
+
+
+@settings(max_examples=400)
+@given(TAUS, STATES, STATES, st.sampled_from([0.0, 1.0, 1.3]), st.floats(1e-3, 200))
+def test_no_bound_is_ever_passed(taus, u, current, rest, span):
+    cell = es.LIF(*taus, rest=rest, reset=-1.0)
+    i, cells = float(current * cell.current_gain), cell_table(cell)
+
+    def highest(until):
+        s = np.linspace(0, until, 4000)
+        return (u * np.exp(-s / cell.tau_m) + i * cell.current_response(s)).max()
+
+    bound, wait = bounds(cells, u, i, span)
+    assert highest(span) <= bound + 1e-12
+    assert wait == 0 or highest(min(wait, 1000)) <= cells[0]["bar"] + 1e-12
+
+
+@given(TAUS, SEEDS, st.sampled_from([1e-3, 1e-6, 1e-9]), st.booleans(), st.sampled_from([0.0, 3.6e7]))
+def test_a_peak_that_grazes_the_threshold_decides_the_spike(taus, seed, hair, is_sparse, start):
+    """Many neurons with mixed weights, each scaled so that its highest voltage is a hair over or under 1."""
+    rng = np.random.default_rng(seed)
+    times = start + np.sort(rng.integers(0, 2000, 30) / 16)  # some simultaneous, and all exact ten hours in
+    spikes = es.Spikes.from_samples([(times, rng.integers(8, size=30))], 8, start + 500)
+    weights = rng.normal(0, 1, (8, 40))
+    heights = es.Tempotron.from_weights(weights, *taus).peak(spikes)[1][0]
+    weights, over = weights[:, heights > 0.1] / heights[heights > 0.1], rng.random((heights > 0.1).sum()) < 0.5
+    weights *= np.where(over, 1 + hair, 1 - hair)
+    network = one_layer(weights, es.LIF(*taus, reset="shunt"))
+    if is_sparse:
+        network = es.Network(8, network.populations, [es.Connection("input", "out", sparse.csr_array(weights))])
+    assert es.simulate(network, spikes)["out"].unit_counts()[0].tolist() == over.astype(int).tolist()
+
+
+@settings(max_examples=25)
+@given(TAUS, SEEDS)
+def test_self_firing_neurons_under_inhibition_match_the_reference(taus, seed):
+    rng = np.random.default_rng(seed)
+    cell = es.LIF(*taus, rest=rng.uniform(1.01, 1.6), reset=0.0, refractory=1.0)
+    network, spikes = one_layer(rng.normal(-0.3, 0.3, (6, 3)), cell), random_spikes(rng, n_events=12, grid=4.0)
+    expected = np.reshape(reference.exact(network, spikes)[0]["out"], (-1, 2))
+    assert_same_spikes(es.simulate(network, spikes)["out"], *expected.T, 1e-8)
+
+
+@settings(max_examples=20)
+@given(SEEDS)
+def test_a_pattern_ten_hours_later_gives_the_same_spikes(seed):
+    rng, later = np.random.default_rng(seed), 3.6e7
+    network, spikes = (
+        one_layer(rng.normal(0.2, 0.4, (6, 5)), es.LIF(reset=0.0, refractory=2.0), 1.0),
+        random_spikes(rng, grid=2**-10),
+    )
+    early = es.simulate(network, spikes)["out"]
+    late = es.simulate(network, spikes.replace(times=spikes.times + later, durations=later + 100))["out"]
+    assert_same_spikes(late, early.times + later, early.units, 1e-6)
+
+
+@pytest.mark.parametrize("rest", [0.0, 1.1])
+@pytest.mark.parametrize("density", [0.05, 1.0])
+def test_the_vector_paths_miss_nothing_that_the_plain_one_finds(rest, density):
+    """One odd time constant makes a population take every input through the scalar path, with no horizon."""
+    rng = np.random.default_rng(0)
+    weights = rng.normal(0.0, 0.05 / np.sqrt(density), (200, 301)) * (rng.random((200, 301)) < density)
+    links = [es.Connection("input", "out", weights if density == 1 else sparse.csr_array(weights), 0.5)]
+    busy, lull = es.generate.poisson(1, 200, 40.0, 6000.0, rng), slice(2000, 5000)
+    spikes = busy.where((busy.times < lull.start) | (busy.times > lull.stop) | (rng.random(busy.n_events) < 0.002))
+
+    def run(tau_m):
+        cell = es.LIF(tau_m, rest=rest, reset=0.0, refractory=2.0)
+        fired = es.simulate(es.Network(200, {"out": es.Population(301, cell)}, links), spikes)["out"]
+        return fired.where(fired.units > 0)
+
+    plain = run(np.append(21.0, np.full(300, 20.0)))
+    assert plain.n_events > 3000
+    assert_same_spikes(run(20.0), plain.times, plain.units, 1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 2, 300])
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+def test_silence_takes_no_work(size, kind, monkeypatch):
+    """Three months with two events need no second call of the kernel, even on very little fuel."""
+    calls, run_samples = [], driver.run_samples
+    monkeypatch.setattr(driver, "_FUEL", 200_000)
+    monkeypatch.setattr(driver, "run_samples", lambda *tables: calls.append(run_samples(*tables)) or DONE)
+    network = es.Network(
+        1, {"out": es.Population(size)}, [es.Connection("input", "out", kind(np.full((1, size), 0.5)))]
+    )
+    es.simulate(network, es.Spikes.from_samples([([1.0, 4e9], [0, 0])], 1, 8e9))
+    assert calls == [DONE]
+
+
+def test_a_burst_of_simultaneous_inputs_cannot_overflow_the_queue():
+    network = es.Network(
+        1,
+        {"out": es.Population(50, es.LIF(reset="shunt"))},
+        [es.Connection("input", "out", sparse.csr_array(np.full((1, 50), 0.01)))],
+    )
+    log = es.simulate(network, es.Spikes.from_samples([(np.full(5000, 1.0), np.zeros(5000))], 1, 10.0))
+    assert log["out"].n_events == 50
+    np.testing.assert_allclose(50 * es.LIF().kernel(log["out"].times - 1), 1)
+
+
+def chaotic_network(rng, split):
+    """A balanced network, in which a difference in the last bit grows; as one population or as two."""
+    weights = sparse.csr_array((rng.random((200, 200)) < 0.15) * np.where(np.arange(200) < 160, 0.08, -0.5)[:, None])
+    cell, parts = (
+        es.LIF(rest=1.2, reset=0.0, refractory=2.0),
+        {"e": slice(160), "i": slice(160, 200)} if split else {"all": slice(200)},
+    )
+    populations = {
+        name: es.Population(len(range(200)[part]), cell, np.linspace(0, 0.99, 200)[part])
+        for name, part in parts.items()
+    }
+    links = [es.Connection(a, b, weights[parts[a], parts[b]], 0.3) for a in parts for b in parts]
+    drive = rng.normal(0, 0.1, (6, 200))
+    return es.Network(
+        6, populations, links + [es.Connection("input", name, drive[:, part]) for name, part in parts.items()]
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_pieces_give_the_spikes_of_one_go_to_the_last_bit(seed):
+    rng = np.random.default_rng(seed)
+    network, duration = (chaotic_network(rng, seed % 2), 3000.0) if seed < 4 else (random_network(rng), 100.0)
+    spikes = random_spikes(rng, n_events=60, duration=duration, graded=True)
+    stream, pieces = es.Stream(network), []
+    for until in np.sort([*rng.uniform(0, duration, 12), *spikes.times[::20], 37.0, duration]):
+        part = spikes.where((spikes.times >= stream.time) & (spikes.times < until))
+        pieces.append(stream.feed(part.times, part.units, until, part.amplitudes))
+    for name, whole in es.simulate(network, spikes).items():
+        assert np.concatenate([piece[name].times for piece in pieces]).tolist() == whole.times.tolist()
+        assert np.concatenate([piece[name].units for piece in pieces]).tolist() == whole.units.tolist()
+
+
+def test_a_cycle_through_two_populations_is_the_same_as_through_one():
+    spikes = random_spikes(np.random.default_rng(0), duration=150.0)
+    one, two = (es.simulate(chaotic_network(np.random.default_rng(1), split), spikes) for split in (False, True))
+    assert one["all"].n_events > 200
+    assert_same_spikes(
+        one["all"], np.append(two["e"].times, two["i"].times), np.append(two["e"].units, two["i"].units + 160), 1e-7
+    )
+
+
+def test_a_stream_cannot_go_back():
+    stream = es.Stream(one_layer([[1.0]], es.LIF()))
+    stream.feed([1.0], [0], 10.0)
+    with pytest.raises(es.EventsimError, match="cannot go back"):
+        stream.feed([9.0], [0], 20.0)
+
+
+def test_a_long_sample_on_disk_is_never_loaded_whole(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    network = chaotic_network(rng, True)
+    spikes = random_spikes(rng, n_events=3000, duration=500.0, grid=1.0).replace(labels=["only"])
+    es.write(tmp_path / "long.h5", spikes)
+    expected = es.simulate(network, spikes)
+    monkeypatch.setattr(backend, "BATCH_EVENTS", 1000)
+    monkeypatch.setattr("eventsim.data.outofcore.spool.BLOCK_EVENTS", 100)
+    monkeypatch.delattr(backend.EventBackend, "_at_once")
+    log = es.simulate(network, es.open(tmp_path / "long.h5"))
+    assert dict(log) == dict(expected)
+    assert log.decisions == expected.decisions
+
+
+def test_threads_and_pauses_do_not_change_the_log(monkeypatch):
+    rng = np.random.default_rng(0)
+    network, spikes = chaotic_network(rng, True), random_spikes(rng, n_samples=30, duration=300.0)
+    alone = es.simulate(network, spikes, threads=1)
+    monkeypatch.setattr(driver, "_FUEL", 3000)
+    assert dict(es.simulate(network, spikes, threads=3)) == dict(alone)
+
+
+@pytest.mark.parametrize("n_samples", [1, 400])
+def test_ctrl_c_stops_a_run_that_would_take_days(n_samples, request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+    network = chaotic_network(np.random.default_rng(0), False)
+    es.simulate(network, es.Spikes.from_samples([([], [])], 6, 1.0))
+    threading.Timer(0.2, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        es.simulate(network, es.Spikes.from_samples([([1.0], [0])] * n_samples, 6, 1e10), max_spikes=2**40, threads=2)
