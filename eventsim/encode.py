@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
-from eventsim._base.timing import positive_time
 from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.generate import Seed
 
@@ -29,7 +29,7 @@ def rate(
     """A Poisson train per pixel, at ``value * max_rate`` Hz."""
     values, shape = _intensities(images)
     rng = np.random.default_rng(seed)
-    counts = rng.poisson(values * (max_rate * positive_time("duration", duration) / 1000))
+    counts = rng.poisson(values * (max_rate * checked_time("duration", duration) / 1000))
     samples, units = np.nonzero(counts)
     units = np.repeat(units, counts[samples, units])
     return _spikes(
@@ -43,7 +43,7 @@ def direct(images: ArrayLike, labels: ArrayLike | None = None, steps: int = 10, 
     values = array.reshape(len(array), -1)
     samples, step, units = np.nonzero(np.broadcast_to(values[:, None] != 0, (len(values), steps, values.shape[1])))
     return _spikes(
-        step * positive_time("dt", dt), units, steps * np.count_nonzero(values, axis=1), array.shape[1:],
+        step * checked_time("dt", dt), units, steps * np.count_nonzero(values, axis=1), array.shape[1:],
         amplitudes=values[samples, units], durations=steps * dt, labels=labels, resolution=dt,
     )  # fmt: skip
 

@@ -74,7 +74,8 @@ def random_network(rng, n_inputs=6, cell=random_cell, grid=None):
             if rng.random() < 0.5:
                 weights = sparse.csr_array(weights * (rng.random((n, size)) < 0.6))
             connections.append(es.Connection(source, target, weights, delay))
-    return es.Network(n_inputs, populations, connections, grid=7.0)
+    has_bias = any(connection.source == "bias" for connection in connections)
+    return es.Network(n_inputs, populations, connections, grid=7.0 if has_bias else None)
 
 
 def by_unit(spikes):

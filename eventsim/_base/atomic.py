@@ -1,6 +1,7 @@
 """Writing a file so that it appears whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,6 +47,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
             yield partial
             with partial.open("rb+") as written:
                 os.fsync(written.fileno())
+            if path.exists():
+                shutil.copymode(path, partial)
             partial.replace(path)
         except OSError as error:
             if error.errno is None or error.filename not in (None, str(partial)):

@@ -2,20 +2,53 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import frozen
 from eventsim._base.limits import MAX_UNITS
 
 
+def checked_number(
+    name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf, below: float = math.inf
+) -> float:
+    """``value`` as a float, if it is a number in the range."""
+    if not isinstance(value, Real) or not (least <= float(value) < below and float(value) > above):
+        limits = {"at least": least, "above": above, "below": below}
+        wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+        raise EventsimError(f"{name} must be a number {wanted}".strip() + f", not {value!r}")
+    return float(value)
+
+
+def checked_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """``value`` as an int, if it is a whole number in the range."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        wanted = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise EventsimError(f"{name} must be a whole number {wanted}, not {value!r}")
+    return int(value)
+
+
+def checked_time(name: str, value: Any) -> float:
+    """``value`` as a float, if it is a usable length of time."""
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise EventsimError(f"{name} must be a positive number of milliseconds, not {value!r}")
+    return float(value)
+
+
 def checked_size(name: str, size: Any) -> int:
-    if not isinstance(size, Integral) or not 1 <= int(size) <= MAX_UNITS:
-        raise EventsimError(f"{name} must be a whole number from 1 to {MAX_UNITS:,}, not {size}")
-    return int(size)
+    return checked_whole(name, size, most=MAX_UNITS)
+
+
+def checked_population_name(name: Any, taken: Sequence[str] = ()) -> str:
+    """A name that HDF5 can give to a group."""
+    if not isinstance(name, str) or name in ("", ".", *taken) or "/" in name or "\0" in name:
+        others = f", not {' or '.join(map(repr, taken))}" if taken else ""
+        raise EventsimError(f"{name!r} cannot name a population: use text without '/'{others}")
+    return name
 
 
 def checked_shape(shape: Sequence[int] | None, size: int) -> tuple[int, ...] | None:
@@ -41,13 +74,6 @@ def checked_labels(labels: ArrayLike, n_samples: int) -> NDArray[Any]:
     return labels
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view: kernels trust the indices that were checked here."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
 def checked_numbers(name: str, values: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
     array = np.asarray(values)
     if array.ndim != 1 or array.dtype.kind not in "biuf":
@@ -62,19 +88,19 @@ def checked_units(units: ArrayLike, n_units: int) -> NDArray[np.uint32]:
     if len(units) and (units.max() >= n_units or (units.dtype.kind != "u" and units.min() < 0)):
         bad = units[np.argmax((units < 0) | (units >= n_units))]
         raise EventsimError(f"unit {bad} is out of range: with n_units={n_units}, units run from 0 to {n_units - 1}")
-    return units.astype(np.uint32, copy=units.flags.writeable)  # the caller may reuse its own array
+    return units.astype(np.uint32, copy=False)
 
 
-def per_sample(name: str, values: ArrayLike, n_samples: int) -> NDArray[np.float64]:
-    column = checked_numbers(name, np.full(n_samples, values) if np.ndim(values) == 0 else values, np.float64)
+def per_sample(name: str, values: ArrayLike, n_samples: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    column = checked_numbers(name, np.full(n_samples, values) if np.ndim(values) == 0 else values, dtype)
     if len(column) != n_samples:
         raise EventsimError(f"give one {name}, or one for each of the {n_samples} samples, not {len(column)}")
-    return frozen(column)
+    return frozen(column.copy())
 
 
 def checked_names(name: str, values: ArrayLike, size: int, owner: str) -> NDArray[Any]:
     """Labels or ids, as an array of numbers or of text."""
-    array = np.asarray(values)
+    array = np.array(values)
     if array.dtype.kind in "OT":
         array = np.array(array.tolist())
     if array.dtype.kind == "S":

@@ -1,4 +1,7 @@
-"""The errors that a user can cause. Each message names the cause and, where there is one, the fix."""
+"""The errors that a user can cause. Each message names the cause and, where there is one, the fix.
+
+A message names an argument as Python does, in backticks. The command line shows it as its own option.
+"""
 
 
 class EventsimError(ValueError):
@@ -16,7 +19,7 @@ class SpikeBudgetError(EventsimError):
     def naming(cls, population: str, max_spikes: int) -> "SpikeBudgetError":
         return cls(
             f"runaway firing in population {population!r}: one sample passed the budget of {max_spikes:,} spikes. "
-            "Weaken its weights, give it a refractory time, or raise max_spikes (--max-spikes)"
+            "Weaken its weights, give it a refractory time, or raise `max_spikes`"
         )
 
 

@@ -1,7 +1,5 @@
 """Times, instants and steps. Times are float64 milliseconds everywhere."""
 
-import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,10 +34,3 @@ def steps_in(durations: ArrayLike, dt: float) -> NDArray[np.int64]:
 def nearest_steps(spans: ArrayLike, dt: float) -> NDArray[np.int64]:
     """Delays or refractory times in whole steps; a half rounds up."""
     return np.minimum(step_of(np.asarray(spans) + dt / 2, dt), MAX_STEPS).astype(np.int64)
-
-
-def positive_time(name: str, value: Any) -> float:
-    """``value`` as a float, if it is a usable length of time."""
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise EventsimError(f"{name} must be a positive number of milliseconds, not {value!r}")
-    return float(value)

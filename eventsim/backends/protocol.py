@@ -1,18 +1,41 @@
-"""What a backend is asked to keep, and what it hands back."""
+"""What a backend is asked for, and what it hands back."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_time, checked_whole
 from eventsim._base.errors import EventsimError
-from eventsim._base.limits import MAX_VOLTAGES
+from eventsim._base.limits import MAX_SPIKES, MAX_VOLTAGES
 from eventsim.data.log import Voltages
 from eventsim.data.spikes import Spikes
 from eventsim.model.network import Network
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to run a network: the arguments of :func:`eventsim.simulate`, which documents them."""
+
+    backend: str | None = None
+    dt: float | None = None
+    device: str | None = None
+    dtype: str | None = None
+    duration: float | None = None
+    keep: Iterable[str] | None = None
+    record: Mapping[str, ArrayLike] | Iterable[str] | None = None
+    record_times: ArrayLike | None = None
+    max_spikes: int = MAX_SPIKES
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        checked_whole("max_spikes", self.max_spikes)
+        if self.duration is not None:
+            checked_time("duration", self.duration)
+        if self.threads is not None:
+            checked_whole("threads", self.threads)
 
 
 @dataclass(frozen=True)
@@ -25,15 +48,9 @@ class Request:
     max_spikes: int
 
     @classmethod
-    def checked(
-        cls,
-        network: Network,
-        keep: Iterable[str] | None,
-        record: Mapping[str, ArrayLike] | Iterable[str] | None,
-        record_times: ArrayLike | None,
-        max_spikes: int,
-    ) -> "Request":
-        keep = _known(network, network.populations if keep is None else keep)
+    def of(cls, network: Network, settings: Settings) -> "Request":
+        record, record_times = settings.record, settings.record_times
+        keep = _known(network, network.populations if settings.keep is None else settings.keep)
         chosen = {}
         for name in _known(network, record or ()):
             size = network.populations[name].size
@@ -46,11 +63,9 @@ class Request:
         times = np.array(() if record_times is None else record_times, np.float64, ndmin=1)
         if len(times) and not (times.ndim == 1 and np.isfinite(times).all() and np.diff(times, prepend=0).min() >= 0):
             raise EventsimError("record_times must be a flat array of ascending times from 0 on")
-        if not isinstance(max_spikes, Integral) or max_spikes < 1:
-            raise EventsimError(f"max_spikes must be a positive whole number, not {max_spikes!r}")
         if not keep:
             raise EventsimError("keep must name at least one population")
-        return cls(tuple(name for name in network.populations if name in keep), chosen, times, int(max_spikes))
+        return cls(tuple(name for name in network.populations if name in keep), chosen, times, int(settings.max_spikes))
 
     def check_room(self, n_samples: int) -> None:
         count = n_samples * len(self.record_times) * sum(map(len, self.record.values()))
@@ -65,8 +80,22 @@ class Activity(NamedTuple):
 
     spikes: dict[str, Spikes]
     readout: NDArray[Any]
-    """``[sample, neuron]``: the count or peak of each readout neuron."""
+    """``[sample, neuron]``: what the readout's rule measures of each of its neurons."""
     voltages: dict[str, Voltages]
+
+
+class Backend(Protocol):
+    """A network made ready to run. ``EventBackend`` and ``ClockedBackend`` are the two."""
+
+    facts: dict[str, Any]
+    """What it has made of the settings, as far as that decides the log."""
+    smallest_shard: int
+    """Fewer samples at a time than this would waste its time."""
+
+    def __init__(self, network: Network, request: Request, settings: Settings) -> None: ...
+
+    def run(self, spikes: Spikes) -> Iterator[Activity]:
+        """The activity in consecutive batches, at least one, of the size that suits the backend."""
 
 
 def _known(network: Network, names: Iterable[str]) -> list[str]:

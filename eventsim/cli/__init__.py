@@ -13,7 +13,7 @@ import typer
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import show_progress
 from eventsim._base.version import __version__
-from eventsim.cli.common import note
+from eventsim.cli.common import note, with_flags
 from eventsim.cli.compare import compare
 from eventsim.cli.convert import convert
 from eventsim.cli.demo import demo
@@ -56,7 +56,7 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = lambda message, *details: note(f"note: {message}")
             app(arguments, prog_name="eventsim")
     except EventsimError as error:
-        sys.exit(f"error: {error}")
+        sys.exit(f"error: {with_flags(str(error))}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except MemoryError:

@@ -1,19 +1,22 @@
 """What the commands share: their common options, and how they print."""
 
-import json
+import re
+import shlex
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from eventsim._base.errors import EventsimError
+from eventsim._base.plain import to_json
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Model = Annotated[Path, typer.Argument(help="A model file, or a NIR graph.", show_default=False)]
 Data = Annotated[Path, typer.Argument(help="A recording or a log, in any readable format.", show_default=False)]
-Device = Annotated[str | None, typer.Option(help="cpu or cuda, for the clocked backend. Default: CUDA if present.")]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda, for the clocked backend. Default: CUDA if it works.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing output, whatever it holds.")]
+Dtype = Annotated[str | None, typer.Option(help="float32 or float64, on a clock. Default: as trained, or float64.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")]
 SourceDt = Annotated[float | None, typer.Option(help="For a NIR graph: its exporter's step, in the file's time unit.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
@@ -22,7 +25,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread t
 def show(facts: Mapping[str, Any], as_json: bool = False) -> None:
     """Print a result on standard output."""
     if as_json:
-        print(json.dumps(facts, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item)))
+        print(to_json(facts))
         return
     for name, fact in facts.items():
         if fact is not None:
@@ -37,18 +40,14 @@ def _shown(fact: Any) -> str:
 
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
-    print(message, file=sys.stderr)
+    print(with_flags(message), file=sys.stderr)
 
 
-def check_output(output: Path, inputs: Iterable[Path | None], is_model: bool = False) -> None:
-    """Refuse, before any long work, an output that cannot be written or would replace the wrong file."""
-    if not output.absolute().parent.is_dir():
-        raise EventsimError(f"cannot write {output}: the folder {output.parent} does not exist")
-    if output.is_dir():
-        raise EventsimError(f"cannot write {output}: it is a folder; give a file name")
-    if output.exists() and any(source and source.exists() and output.samefile(source) for source in inputs):
-        raise EventsimError(f"{output} is also an input, and writing would destroy it; choose another output name")
-    if output.is_file():
-        from eventsim.io.replacing import check_replaceable
+def with_flags(message: str) -> str:
+    """A message of the library, with each `argument` or `argument=value` as the command line spells it."""
 
-        check_replaceable(output, is_model)
+    def flag(match: re.Match[str]) -> str:
+        name, value = "force" if match[1] == "overwrite" else match[1], (match[2] or "True").strip("'")
+        return f"--{name.replace('_', '-')}{'' if value == 'True' else ' ' + shlex.quote(value)}"
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]*))?`", flag, message)

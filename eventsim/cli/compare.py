@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
+import eventsim as es
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
-from eventsim.cli.common import AsJson, Device, Scheduler, SourceDt, check_output, show
+from eventsim.cli.common import AsJson, Device, Dtype, Force, Scheduler, SourceDt, show, with_flags
 
 UNMET = 3
 """The exit status of ``--check`` when the tolerance is not met; 1 and 2 mean that the command could not run."""
@@ -42,24 +43,26 @@ def compare(
     timescale: Annotated[float, typer.Option(metavar="MS", help="Of the van Rossum and Victor-Purpura distances.")] = 5,
     source_dt: SourceDt = None,
     device: Device = None,
-    dtype: Annotated[str, typer.Option(help="float64 or float32, for the clocked backend.")] = "float64",
+    dtype: Dtype = None,
     max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
     scheduler: Scheduler = None,
     population: Annotated[str | None, typer.Option(help="Of two logs: compare only this population.")] = None,
     first_id: Annotated[int | None, typer.Option(help="Of two logs: the second's id for neuron 0.")] = None,
     recurrent: Annotated[bool, typer.Option("--recurrent", help="Of two logs: judge them by statistics.")] = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the time step that is enough: run a model exactly and on a clock, and say where the two part.
 
     Given two logs instead of a model and its data, compare those.
     """
-    from eventsim import comparison, io
+    from eventsim import comparison
     from eventsim.io import saving
+    from eventsim.io.replacing import check_output
     from eventsim.simulation import shards
 
     if output is not None:
-        check_output(output, [model, data])
+        check_output(output, "report", force, [model, data])
         if output.suffix.lower() not in (".html", ".htm"):
             raise EventsimError(
                 f"the report is an HTML page, so {output} should end in .html; --json prints the figures"
@@ -71,23 +74,23 @@ def compare(
     with ExitStack() as stack:
         if saving.holds_model(model):
             _refuse(given, _FOR_LOGS, f"is for two logs, but {model} is a model")
-            network, spikes = saving.load_network(model, source_dt), io.open(data)
+            network, spikes = saving.load_network(model, source_dt), es.open(data)
             folder = stack.enter_context(shards.shard_folder(output or _stand_in(model, data, given)))
             report = comparison.compare(
                 network, spikes, dt or None, isolate=isolate, device=device, dtype=dtype, max_spikes=max_spikes,
                 client=stack.enter_context(shards.connected(scheduler)), folder=folder, **shared,
             )  # fmt: skip
         else:
-            first = io.open(model)
+            first = es.open(model)
             _refuse(given, _FOR_MODELS, f"needs a model, but {model} holds spikes")
             report = comparison.compare_logs(
-                first, io.open(data), population=population, first_id=first_id, recurrent=recurrent, **shared
+                first, es.open(data), population=population, first_id=first_id, recurrent=recurrent, **shared
             )
         words = [word for option in given.values() for word in option]
         report.settings["command"] = shlex.join(["eventsim", "compare", str(model), str(data), *words])
         if output is not None:
-            report.save(output)
-    show(report.to_dict(), as_json=True) if as_json else print(report)
+            report.save(output, overwrite=force)
+    show(report.to_dict(), as_json=True) if as_json else print(with_flags(str(report)))
     if check and not report.passed:
         raise typer.Exit(UNMET)
 

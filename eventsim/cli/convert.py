@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+import eventsim as es
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_UNITS
-from eventsim.cli.common import Seed, check_output, note, show
+from eventsim.cli.common import Force, Seed, note, show
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -30,11 +31,18 @@ def convert(
     n_units: Annotated[int | None, _option("N", "How many units there are, silent ones included.")] = None,
     sensor: Annotated[tuple[int, int] | None, _option("WIDTH HEIGHT", "Where the source does not state it.")] = None,
     time_column: Annotated[str | None, _option("COLUMN", "A table's times, by name or number.")] = None,
-    unit_column: Annotated[str | None, _option("COLUMN", "A table's units.")] = None,
-    sample_column: Annotated[str | None, _option("COLUMN", "A table's samples.")] = None,
+    unit_column: Annotated[str | None, _option("COLUMN", "A table's units; channel,unit gives one per pair.")] = None,
+    sample_column: Annotated[
+        str | None, _option("COLUMN", "A table's samples; session,trial gives one per pair.")
+    ] = None,
     label: Annotated[str | None, _option("COLUMN", "The labels, among the trials' or the table's columns.")] = None,
+    ignore_columns: Annotated[str | None, _option("LIST", "A table's columns to pass over.")] = None,
+    decimal: Annotated[str | None, _option("MARK", "A point or a comma, where the numbers leave it open.")] = None,
+    graded: Annotated[bool, typer.Option("--graded", help="Multiply weights by a table's amplitude.")] = False,
     pattern: Annotated[str | None, _option("NAME", "Text files of times, such as '{label}_u{unit}.txt'.")] = None,
-    groups: Annotated[str | None, _option("LIST", "Phy cluster groups to keep, such as good,mua.")] = None,
+    groups: Annotated[
+        str | None, _option("LIST", "Phy cluster groups to keep, such as good,mua. Default: all but noise.")
+    ] = None,
     encoding: Encoding = None,
     population: Annotated[str | None, _option("NAME", "Take one population of a log.")] = None,
     units: Annotated[str | None, _option("LIST", "Keep these unit ids, such as 3,7,10-19.")] = None,
@@ -55,20 +63,13 @@ def convert(
     split: Annotated[float | None, _option("FRACTION", "Hold out this part of each class in a second file.")] = None,
     held_out: Annotated[Path | None, _option("FILE", "That file. Default: OUTPUT with -test added.")] = None,
     seed: Seed = 0,
+    force: Force = False,
 ) -> None:
     """Convert a recording or a log to another format, and shape it into labelled samples."""
-    from eventsim.io.conversion import convert as convert_files
-    from eventsim.io.conversion import held_out_path
-    from eventsim.io.replacing import check_not_a_source
-
     options = dict(context.params)
     options |= {"groups": groups and groups.split(","), "units": units and list(_ids(units))}
-    del options["sources"], options["output"]
-    for path in [output, *([held_out_path(output, held_out)] if split is not None else [])]:
-        check_output(path, [*sources, trials])
-        if path.is_file() and path.suffix.lower() in {source.suffix.lower() for source in sources}:
-            check_not_a_source(path)
-    show_conversion(convert_files(sources, output, **options))
+    del options["sources"], options["output"], options["force"]
+    show_conversion(es.convert(sources, output, overwrite=force, **options))
 
 
 def show_conversion(conversion: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from eventsim.cli.common import Force
 from eventsim.cli.convert import Encoding, show_conversion
 
 
@@ -15,9 +16,11 @@ def fetch(
     cache: Annotated[Path | None, typer.Option(envvar="EVENTSIM_CACHE", help="Where downloads are kept.")] = None,
     mirror: Annotated[str | None, typer.Option(metavar="URL", help="Download the same files from here.")] = None,
     encoding: Encoding = None,
+    force: Force = False,
 ) -> None:
     """Download a public data set, check it, and convert it."""
     from eventsim.io import datasets
 
-    for conversion in datasets.fetch(name, output, part=part, cache=cache, mirror=mirror, encoding=encoding).values():
+    fetched = datasets.fetch(name, output, part=part, cache=cache, mirror=mirror, encoding=encoding, overwrite=force)
+    for conversion in fetched.values():
         show_conversion(conversion)

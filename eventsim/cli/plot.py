@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from eventsim.cli.common import SourceDt, check_output
+from eventsim.cli.common import Force, SourceDt
 
 _KINDS = "raster (the default), frames, voltages or confusion; of a model, weights (the default) or learning."
 
@@ -22,10 +22,10 @@ def plot(
     ] = None,
     count: Annotated[int | None, typer.Option(help="How many frames. Default: 10.")] = None,
     source_dt: SourceDt = None,
+    force: Force = False,
 ) -> None:
     """Draw a recording, a log or a model."""
     from eventsim.plot.files import draw_file
 
-    check_output(output, [file])
     choices = {"population": population, "sample": sample, "window": window, "neurons": neurons or None, "count": count}
-    print(f"wrote {output}: {draw_file(file, output, kind, source_dt, **choices)}")
+    print(f"wrote {output}: {draw_file(file, output, kind, source_dt, force, **choices)}")

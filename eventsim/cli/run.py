@@ -8,19 +8,22 @@ import typer
 
 import eventsim as es
 from eventsim._base.limits import MAX_SPIKES
-from eventsim.cli.common import AsJson, Data, Device, Model, Scheduler, SourceDt, check_output, note, show
+from eventsim.cli.common import AsJson, Data, Device, Dtype, Force, Model, Scheduler, SourceDt, note, show
 
 
 def run(
+    context: typer.Context,
     model: Model,
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The log to write, in any writable format.")],
-    backend: Annotated[str | None, typer.Option(help="event, which is exact, or clocked. Default: event.")] = None,
+    backend: Annotated[
+        str | None, typer.Option(help="event, which is exact, or clocked. Default: clocked if trained on a clock.")
+    ] = None,
     dt: Annotated[
         float | None, typer.Option(help="The clocked step in ms. Default: the model's training step.")
     ] = None,
     device: Device = None,
-    dtype: Annotated[str, typer.Option(help="float32 or float64, for the clocked backend.")] = "float32",
+    dtype: Dtype = None,
     duration: Annotated[float | None, typer.Option(help="Cut or extend every sample to this many ms.")] = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="POPULATION", help="Log only these. Default: all.")] = None,
     record: Annotated[
@@ -31,31 +34,33 @@ def run(
     threads: Annotated[int | None, typer.Option(help="For the event backend. Default: one per core.")] = None,
     source_dt: SourceDt = None,
     scheduler: Scheduler = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Simulate a model on every sample and write the log. A killed run goes on where it stopped."""
     import numpy as np
 
-    from eventsim._base.timing import positive_time, steps_in
+    from eventsim._base.checks import checked_time
+    from eventsim._base.timing import steps_in
+    from eventsim.backends.protocol import Settings
     from eventsim.data.log import as_spikes
     from eventsim.io.saving import load_network
+    from eventsim.io.writing import checked_target
     from eventsim.simulation.shards import connected
-    from eventsim.simulation.to_file import simulate_to_file
 
-    check_output(output, [model, data])
     network, spikes = load_network(model, source_dt), as_spikes(es.open(data))
-    times = None
+    checked_target(output, None, ["log"], force, inputs=[model, data])
+    settings = {name: value for name, value in context.params.items() if name in vars(Settings()) and value != ()}
     if record:
-        every = positive_time("--record-every", record_every)
-        times = every * np.arange(int(steps_in(duration or spikes.durations.max(initial=0), every)))
-    began = time.perf_counter()
+        every = checked_time("--record-every", record_every)
+        longest = duration or network.accept(spikes).durations.max(initial=0)
+        settings["record_times"] = every * np.arange(int(steps_in(longest, every)))
+    began, provenance = time.perf_counter(), {"model": str(model), "data": str(data)}
     with connected(scheduler) as client:
-        outcome = simulate_to_file(
-            output, network, spikes, backend, client=client, provenance={"model": str(model), "data": str(data)},
-            dt=dt, device=device, dtype=dtype, duration=duration, keep=keep, record=record, record_times=times,
-            max_spikes=max_spikes, threads=threads,
-        )  # fmt: skip
-    if network.grid and outcome["backend"] == "event" and spikes.resolution != network.grid:
+        outcome = es.simulate_to_file(
+            output, network, spikes, client=client, provenance=provenance, overwrite=force, **settings
+        )
+    if network.clock and outcome["backend"] == "event" and spikes.resolution != network.grid:
         note(f"note: the model was trained in steps of {network.grid:g} ms; --backend clocked runs it as trained")
     if outcome["samples"] and outcome["spikes"].get(network.readout.population) == 0 and network.readout.rule != "peak":
         hint = "--source-dt, the data and the weights" if source_dt else "the data and the weights"

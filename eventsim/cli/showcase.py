@@ -1,9 +1,10 @@
-"""The whole job on synthetic data, as ``eventsim demo`` runs it. It uses only public names."""
+"""The whole job on synthetic data, as ``eventsim demo`` runs it. The command has checked its outputs."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import eventsim as es
+from eventsim.io.replacing import DEMO_PROVENANCE
 
 
 def run_demo(folder: Path, say: Callable[[str], None]) -> None:
@@ -11,29 +12,29 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
 
     say("Making synthetic event-camera recordings of four drifting shapes: 400 to train on and 100 to test.")
     train, test = es.generate.moving_shapes(400, seed=0), es.generate.moving_shapes(100, seed=1)
-    es.write(folder / "train.h5", train, provenance={"source": "synthetic"})
-    es.write(folder / "test.h5", test, provenance={"source": "synthetic"})
+    es.write(folder / "train.h5", train, provenance=DEMO_PROVENANCE, overwrite=True)
+    es.write(folder / "test.h5", test, provenance=DEMO_PROVENANCE, overwrite=True)
 
     say("Training a tempotron and an ELL network. The first run also compiles the kernels.")
     tempotron = es.Tempotron(max_epochs=30, random_state=0).fit(train)
     ell = es.ELL(hidden=[128], learning_rate=2e-3, batch_size=50, max_epochs=6, random_state=0).fit(train)
-    es.save(folder / "tempotron.h5", tempotron)
-    es.save(folder / "ell.h5", ell)
+    es.save(folder / "tempotron.h5", tempotron, overwrite=True)
+    es.save(folder / "ell.h5", ell, overwrite=True)
 
-    log = es.simulate(ell, test, "clocked")
+    log = es.simulate(ell, test)
     say(f"\nTest accuracy of the tempotron, event backend: {es.simulate(tempotron, test).accuracy:.0%}")
     say(f"Test accuracy of ELL, clocked backend at {ell.dt:g} ms: {log.accuracy:.0%}")
-    es.write(folder / "log.h5", log)
-    es.write(folder / "log.csv", log)
+    es.write(folder / "log.h5", log, overwrite=True)
+    es.write(folder / "log.csv", log, overwrite=True)
 
     say("\nThe tempotron on the clocked backend, against its exact spikes:\n")
     report = es.compare(tempotron, test, dt=[10.0, 2.0, 0.5])
     say(str(report))
-    report.save(folder / "report.html")
+    report.save(folder / "report.html", overwrite=True)
 
     figure = Figure((12, 7), layout="constrained")
     axes = figure.subplot_mosaic([["input", "hidden"], ["voltage", "voltage"]])
-    es.plot.raster(test[0], ax=axes["input"]).set_title(f"Synthetic camera events: a {test.labels[0]}")
+    es.plot.raster(test[0], ax=axes["input"]).set_title("Synthetic camera events")
     es.plot.raster(log["hidden1"][0], ax=axes["hidden"]).set_title("ELL's hidden spikes")
     es.plot.tempotron(tempotron, test[0], ax=axes["voltage"])
-    es.plot.save(folder / "demo.png", figure, dpi=110)
+    es.plot.save(folder / "demo.png", figure, dpi=110, overwrite=True)

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from eventsim.data.shaping.units import side_by_side
 from eventsim.data.spikes import Spikes, offsets_of
-from eventsim.model.network import BIAS, INPUT, Connection, Network
+from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.network import Network
 
 
 def chaotic_populations(network: Network) -> list[str]:
@@ -35,19 +37,7 @@ class Isolated:
 
     def input(self, activity: Mapping[str, Spikes]) -> Spikes:
         """The spikes of the sources, with their units numbered one after the other."""
-        parts = [activity[source] for source in self.sources]
-        if len(parts) == 1:
-            return parts[0]
-        order = np.argsort(np.concatenate([part.sample_indices for part in parts]), kind="stable")
-        amplitudes = [np.ones(part.n_events) if part.amplitudes is None else part.amplitudes for part in parts]
-        return Spikes(
-            np.concatenate([part.times for part in parts])[order],
-            np.concatenate([part.units + start for part, start in zip(parts, self._starts, strict=False)])[order],
-            sum(part.offsets for part in parts),
-            n_units=self._starts[-1],
-            durations=parts[0].durations,
-            amplitudes=np.concatenate(amplitudes)[order],
-        )
+        return side_by_side([activity[source] for source in self.sources])
 
     def _rewired(self, connection: Connection) -> Connection:
         place = self.sources.index(connection.source)

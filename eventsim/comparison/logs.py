@@ -1,17 +1,15 @@
 """``compare_logs``: two stored logs, from this simulator or another."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.checks import agree
+from eventsim._base.checks import agree, checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar
-from eventsim._base.timing import positive_time
 from eventsim.comparison.closeup import Closeup, span_around
 from eventsim.comparison.report import Report
 from eventsim.comparison.sweep import USUAL_WINDOW, window_at
@@ -47,12 +45,12 @@ def compare_logs(
     tolerance = tolerance or Tolerance.usual(decided and not recurrent, decided and labelled)
     tolerance.check_applies(decided, labelled, any_steady=not recurrent)
     dt = max((log.settings.get("dt") or 0 for log in (ours, theirs)), default=0) or None
-    reach = window_at(dt, None if window is None else positive_time("window", window))
+    reach = window_at(dt, None if window is None else checked_time("window", window))
 
     def both(samples: Any) -> tuple[Log, Log]:
         other = theirs.select(samples).load()
         renumbered = {name: _renumbered(spikes, numbering[name]) for name, spikes in other.items()}
-        return ours.select(samples).load(), replace(other, populations=renumbered)
+        return ours.select(samples).load(), other.replace(populations=renumbered)
 
     def tallies() -> Iterator[Tally]:
         counts = sum(spikes.counts for log in (ours, theirs) for spikes in log.values())
@@ -92,11 +90,11 @@ def _paired(first: Log, second: Log, population: str | None) -> tuple[Log, Log]:
         names = list(first)
     if not names or any(name not in log and len(log) > 1 for name in names for log in (first, second)):
         raise EventsimError(
-            f"cannot pair the populations {list(first)} with {list(second)}; name one with --population, "
-            "or take it out of each log with 'eventsim convert --population'"
+            f"cannot pair the populations {list(first)} with {list(second)}; name one with `population`, "
+            "or take it out of each log first"
         )
     ours, theirs = (
-        replace(log, populations={name: log.get(name, log.output) for name in names}) for log in (first, second)
+        log.replace(populations={name: log.get(name, log.output) for name in names}) for log in (first, second)
     )
     return ours, theirs
 
@@ -105,7 +103,7 @@ def _check_samples(first: Log, second: Log) -> None:
     if first.n_samples != second.n_samples or not first.n_samples:
         raise EventsimError(
             f"the logs have {first.n_samples:,} and {second.n_samples:,} samples, but must cover the same ones; "
-            "'eventsim convert --period' cuts a long log into samples"
+            "converting a long log with a `period` cuts it into samples"
         )
     if first.labels is not None and second.labels is not None and not agree(first.labels, second.labels).all():
         raise EventsimError("the logs have different labels, so they do not cover the same samples")
@@ -117,11 +115,11 @@ def _numbering(first: Spikes, second: Spikes, first_id: int | None) -> NDArray[n
     if first_id is None and not np.array_equal(ours, theirs):
         raise EventsimError(
             f"the logs number their neurons differently ({ours[0]} to {ours[-1]}, and {theirs[0]} to {theirs[-1]}). "
-            "Give the second log's id for neuron 0 with --first-id: 1 for NEST's first population, 0 if they agree"
+            "Give the second log's id for neuron 0 with `first_id`: 1 for NEST's first population, 0 if they agree"
         )
     if "U" in (ours.dtype.kind, theirs.dtype.kind):
         if first_id:
-            raise EventsimError("these neurons have names, which pair as they are; give --first-id 0")
+            raise EventsimError("these neurons have names, which pair as they are; give `first_id=0`")
         ours, theirs = ours.astype(str), theirs.astype(str)
     else:
         theirs = theirs - np.int64(first_id or 0)

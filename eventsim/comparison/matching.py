@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
-from eventsim._base.timing import positive_time
 from eventsim.comparison import kernels
 from eventsim.comparison.kernels import Side, Table
 from eventsim.data.spikes import Spikes
@@ -51,21 +51,21 @@ class TrainPairs:
 
     def match(self, window: float) -> Matching:
         """The most pairs of spikes at most ``window`` ms apart, and among those the ones with the least total shift."""
-        return self._aligned(positive_time("window", window), _ANY_COST)
+        return self._aligned(checked_time("window", window), _ANY_COST)
 
     def victor_purpura(self, timescale: float) -> float:
         """The cost of editing one log into the other (Victor and Purpura 1996), summed over trains.
 
         Adding or removing a spike costs 1, and moving one costs 1 per ``timescale`` ms.
         """
-        reach = 2 * positive_time("timescale", timescale)
+        reach = 2 * checked_time("timescale", timescale)
         shifts, missing, extra = self._aligned(reach, reach)
         return float(np.count_nonzero(missing) + np.count_nonzero(extra) + np.abs(shifts).sum() / timescale)
 
     def van_rossum(self, timescale: float) -> float:
         """The distance of van Rossum (2001), scaled so that one spike is 1 from none. Squares add over trains."""
         return math.sqrt(
-            kernels.filtered_difference(self.sides[0], self.sides[1], positive_time("timescale", timescale))
+            kernels.filtered_difference(self.sides[0], self.sides[1], checked_time("timescale", timescale))
         )
 
     def intervals(self, which: int) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ from typing import Any
 from eventsim._base.atomic import PathLike, atomic
 from eventsim.comparison.closeup import Closeup
 from eventsim.comparison.verdict import Row, Tolerance, largest_step, logs_verdict, percent, sweep_verdict
+from eventsim.io.replacing import check_output
 
 Table = list[list[str]]
 """Headings, and then rows, as text."""
@@ -35,8 +36,8 @@ class Report:
     closeup: Callable[[Row, dict[str, Any]], Closeup]
     exact: dict[str, Any] | None = None
     on_grid: Row | None = None
-    silence: str | None = None
-    """Why nothing that was judged could have differed, if that is so."""
+    objection: str | None = None
+    """Why agreeing with the reference would mean nothing, if that is so."""
 
     def __post_init__(self) -> None:
         for row in self.rows:
@@ -50,7 +51,7 @@ class Report:
     @property
     def recommended_dt(self) -> float | None:
         """The largest step that meets the tolerance, as does every finer one; None if there is no such step."""
-        return largest_step(self.rows) if self.is_sweep and not self.silence else None
+        return largest_step(self.rows) if self.is_sweep and not self.objection else None
 
     @property
     def passed(self) -> bool:
@@ -63,8 +64,8 @@ class Report:
 
     def verdict_lines(self) -> list[str]:
         """The conclusion, and then the reasons for it."""
-        if self.silence:
-            return ["No step can be recommended.", self.silence]
+        if self.objection:
+            return ["No step can be recommended.", self.objection]
         lines = (
             sweep_verdict(self.rows, self.tolerance) if self.is_sweep else logs_verdict(self.rows[0], self.tolerance)
         )
@@ -108,8 +109,9 @@ class Report:
 
         return render(self)
 
-    def save(self, path: PathLike) -> None:
-        """Write :meth:`to_html`."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write `to_html` to `path`. It replaces only an earlier report, unless `overwrite` is set."""
+        check_output(path, "report", overwrite)
         page = self.to_html()
         with atomic(path) as partial:
             partial.write_text(page, encoding="utf-8", errors="replace")

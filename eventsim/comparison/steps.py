@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
-from eventsim._base.timing import positive_time, steps_in
+from eventsim._base.timing import steps_in
 from eventsim.comparison.closeup import replay
 from eventsim.comparison.layers import chaotic_populations
+from eventsim.comparison.reference import objection
 from eventsim.comparison.report import Report
 from eventsim.comparison.sweep import USUAL_WINDOW, Sweep, default_steps, window_at
 from eventsim.comparison.tally import Tally, log_figures, spike_figures
@@ -19,7 +21,6 @@ from eventsim.comparison.verdict import Row, Tolerance, percent
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.model.network import Network, as_network
-from eventsim.model.readout import Readout
 from eventsim.simulation.running import Simulation
 
 
@@ -33,7 +34,7 @@ def compare(
     window: float | None = None,
     timescale: float = USUAL_WINDOW,
     device: str | None = None,
-    dtype: str = "float64",
+    dtype: str | None = None,
     max_spikes: int = MAX_SPIKES,
     client: Any = None,
     folder: Path | None = None,
@@ -46,7 +47,7 @@ def compare(
         isolate: also run each layer on the exact spikes of its sources, which shows its own share of the error.
         window: the most ms between two spikes that match. By default 5, or the step if that is longer.
         timescale: of the van Rossum and Victor-Purpura distances, in ms.
-        device, dtype, max_spikes, client: as for ``simulate``. In float64, rounding is not taken for the step's error.
+        device, dtype, max_spikes, client: as for ``simulate``.
         folder: where to keep finished shards, so that the same call can resume after it was stopped.
     """
     if isinstance(network, Spikes | Log):
@@ -54,17 +55,20 @@ def compare(
     if not isinstance(tolerance, Tolerance | None):
         raise EventsimError(f"tolerance says what is limited, as in Tolerance(decisions=0.01), not {tolerance!r}")
     network, spikes = as_network(network), as_spikes(spikes)
-    network.check_input(spikes)
+    usual_steps = default_steps(network, spikes) if len(spikes) else []
+    spikes = network.accept(spikes)
+    network.check_labels(spikes, spikes.labels)
     if not len(spikes):
         raise EventsimError("there are no samples to compare on")
-    steps = _checked_steps(default_steps(network, spikes) if dt is None else dt, spikes)
-    clocks = [Simulation(network, "clocked", dt=step, device=device, dtype=dtype).settings for step in steps]
+    steps = _checked_steps(usual_steps if dt is None else dt, spikes)
+    clocks = [Simulation(network, "clocked", dt=step, device=device, dtype=dtype).facts for step in steps]
     chaotic, labelled = chaotic_populations(network), spikes.labels is not None
+    asks_about_decisions = tolerance is None or bool(tolerance.limits.keys() & {"decisions", "accuracy"})
     tolerance = tolerance or Tolerance.usual(network.readout.population not in chaotic, labelled)
     tolerance.check_applies(True, labelled, any_steady=len(chaotic) < len(network.populations))
     window, timescale = (
-        None if window is None else positive_time("window", window),
-        positive_time("timescale", timescale),
+        None if window is None else checked_time("window", window),
+        checked_time("timescale", timescale),
     )
 
     sweep = Sweep(network, steps, window, timescale, isolate, device, clocks[0]["dtype"], max_spikes)
@@ -88,20 +92,8 @@ def compare(
         partial(_replayed, sweep, spikes),
         exact={"accuracy": rows[0]["accuracy_exact"], **tally["exact"]},
         on_grid=on_grid,
-        silence=_silence(rows, network.readout, tolerance),
+        objection=objection(network, tally["reference"], rows, asks_about_decisions),
     )
-
-
-def _silence(rows: list[Row], readout: Readout, tolerance: Tolerance) -> str | None:
-    """Why meeting the tolerance would mean nothing, if it would."""
-    if readout.rule == "peak":
-        return None
-    if not any(row["matched"] + row["missing"] + row["extra"] for row in rows):
-        return "No neuron fired on either backend; check the data, the weights and a NIR graph's source_dt."
-    judges_spikes = tolerance.spikes is not None or tolerance.shift is not None
-    if not judges_spikes and not rows[0]["populations"][readout.population]["spikes_exact"]:
-        return f"No neuron of {readout.population!r} fired in the exact run, so its decisions are all ties."
-    return None
 
 
 def _replayed(sweep: Sweep, spikes: Spikes, row: Row, where: Row) -> Any:
@@ -110,7 +102,7 @@ def _replayed(sweep: Sweep, spikes: Spikes, row: Row, where: Row) -> Any:
 
 def _checked_steps(dt: Any, spikes: Spikes) -> tuple[float, ...]:
     given = dt if isinstance(dt, Iterable) and not isinstance(dt, str) else [dt]
-    steps = tuple(dict.fromkeys(positive_time("dt", step) for step in given))
+    steps = tuple(dict.fromkeys(checked_time("dt", step) for step in given))
     if not steps:
         raise EventsimError("give at least one step in dt, or leave it out for the default sweep")
     steps_in(np.max(spikes.durations), min(steps))  # refuses a hopeless step before any work is done

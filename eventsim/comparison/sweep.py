@@ -15,10 +15,11 @@ import numpy as np
 from eventsim._base.atomic import atomic
 from eventsim._base.timing import steps_in
 from eventsim.comparison.layers import Isolated
+from eventsim.comparison.reference import tally_reference
 from eventsim.comparison.tally import Tally, combined, tally_logs, tally_spikes
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
-from eventsim.io.native.container import errors_naming
+from eventsim.io.damage import errors_naming
 from eventsim.model.network import Network
 from eventsim.simulation.running import Simulation
 from eventsim.simulation.shards import Parts, Store, map_shards, threads_of
@@ -67,7 +68,7 @@ class Sweep:
         store = None if folder is None else Store(folder, self, _save, _load)
         least = _BATCH_SAMPLES if client is None else 1  # a clock likes wide batches, and a cluster many shards
         work: Any = self._tally_shard
-        if client is not None and len(spikes) < threads_of(client):  # too few samples to occupy it, so part the steps
+        if client is not None and len(spikes) < threads_of(client):  # fewer samples than workers: one task per step
             alone = [replace(self, steps=(dt,)) for dt in self.steps]
             work = Parts([partial(each._tally_shard, on_grid=each is alone[0]) for each in alone], _side_by_side)
         return reduce(combined, map_shards(work, spikes, "Comparing", client, store, least))
@@ -75,7 +76,12 @@ class Sweep:
     def simulation(self, dt: float | None, network: Network | None = None, **recording: Any) -> Simulation:
         """The clocked backend at this step, or without one the exact backend."""
         backend: dict[str, Any] = {"backend": "clocked", "dt": dt, "device": self.device, "dtype": self.dtype}
-        return Simulation(network or self.network, max_spikes=self.max_spikes, **(backend if dt else {}), **recording)
+        return Simulation(
+            network or self.network,
+            max_spikes=self.max_spikes,
+            **(backend if dt else {"backend": "event"}),
+            **recording,
+        )
 
     def _tally_shard(self, shard: Spikes, on_grid: bool = True) -> Tally:
         self._compile(shard[0])
@@ -102,6 +108,7 @@ class Sweep:
     def _tally_batch(self, batch: Spikes, on_grid: bool) -> Tally:
         exact, cost = self._costed(None, batch)
         tally: Tally = {"n_samples": len(batch), "exact": cost, "steps": []}
+        tally["reference"] = tally_reference(exact, self.network, self.network.readout_for(batch).classes)
         layers = [Isolated(self.network, group) for group in self.network.groups] if self.isolate else []
         inputs = [layer.input({**self.network.sources(batch), **exact}) for layer in layers]
         for dt in self.steps:
@@ -131,7 +138,7 @@ class Sweep:
 
     def _ordered(self, log: Log) -> Log:
         """Causes before their effects, so that the first divergence within an instant is the one that began it."""
-        return replace(log, populations={name: log[name] for name in self.network.order})
+        return log.replace(populations={name: log[name] for name in self.network.order})
 
 
 def _side_by_side(*tallies: Tally) -> Tally:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import SupportsInt
 
 from eventsim._base.summary import Summarised
@@ -19,6 +19,11 @@ class Account(Summarised):
         deselected: events of the units or pixels that were left out.
         not_spikes: frames, motion data, triggers, clock records and invalid events.
         repeated: further copies of events that lie in several trials.
+        columns: of a table, the column that was used for each role, and those that were `"not used"`.
+
+    Example:
+        >>> es.Account(read=10, outside=3).kept
+        7
     """
 
     read: int = 0
@@ -26,6 +31,7 @@ class Account(Summarised):
     deselected: int = 0
     not_spikes: int = 0
     repeated: int = 0
+    columns: dict[str, str] = field(default_factory=dict)
 
     @property
     def kept(self) -> int:
@@ -40,7 +46,10 @@ class Account(Summarised):
             "not spikes": self.not_spikes,
         }
         rare = {"not selected": self.deselected, "repeated in overlapping trials": self.repeated}
-        return {name: f"{count:,}" for name, count in (usual | rare).items() if count or name in usual}
+        lines = {name: f"{count:,}" for name, count in (usual | rare).items() if count or name in usual}
+        used = "; ".join(f"{names} as {role}" for role, names in self.columns.items() if role != "not used")
+        texts = {"columns": used, "columns not used": self.columns.get("not used")}
+        return lines | {name: text for name, text in texts.items() if text}
 
     facts = lines
 
@@ -63,6 +72,11 @@ def tally(**counts: SupportsInt) -> None:
     for account in _open_accounts.get():
         for name, count in counts.items():
             setattr(account, name, getattr(account, name) + int(count))
+
+
+def note_columns(columns: dict[str, str]) -> None:
+    for account in _open_accounts.get():
+        account.columns |= columns
 
 
 def skip(records: SupportsInt) -> None:

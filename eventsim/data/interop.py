@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.extras import import_extra
-from eventsim._base.timing import positive_time, step_of, steps_in
+from eventsim._base.timing import step_of, steps_in
 from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Pixels, name_array, polarities
 from eventsim.data.outofcore.timebase import in_milliseconds, since
@@ -141,7 +142,7 @@ def from_dense(
 
     A count of n is n spikes at the start of its step. With ``graded``, each value is one event's amplitude.
     """
-    dt = positive_time("dt", dt)
+    dt = checked_time("dt", dt)
     counts = np.asarray(counts.detach().cpu().double() if hasattr(counts, "detach") else counts)
     if counts.ndim < 3 or not all(counts.shape[1:]):
         raise EventsimError(f"a dense array has samples, steps and units, not the shape {counts.shape}")
@@ -162,7 +163,7 @@ def from_dense(
 
 def to_dense(spikes: Spikes, dt: float, *, time_first: bool = False, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """Counts, or summed amplitudes, ``[sample, step, *unit_shape]``. Shorter samples end in zeros."""
-    dt = positive_time("dt", dt)
+    dt = checked_time("dt", dt)
     n_steps = steps_in(spikes.durations, dt)
     sizes = (len(spikes), int(n_steps.max(initial=0)))
     dense = np.zeros((*(sizes[::-1] if time_first else sizes), *(spikes.unit_shape or (spikes.n_units,))), dtype)
@@ -199,7 +200,7 @@ class Collate:
     def __init__(self, dt: float) -> None:
         if isinstance(dt, list):
             raise EventsimError("give the loader an instance with its step in ms: collate_fn=Collate(dt=10.0)")
-        self.dt = positive_time("dt", dt)
+        self.dt = checked_time("dt", dt)
 
     def __call__(self, samples: Sequence[Spikes]) -> tuple[Any, Any]:
         import torch

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from eventsim._base.checks import agree
 from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import Immutable
 from eventsim._base.summary import Summarised
 from eventsim.data.spikes import BATCH_EVENTS, Spikes, offsets_of
 
@@ -24,26 +25,56 @@ class Voltages:
     values: NDArray[np.float64]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Log(Summarised, Mapping[str, Spikes]):
-    """The spikes of each population by name, over the same samples.
+class Log(Immutable, Summarised, Mapping[str, Spikes]):
+    """What a simulation returns: a mapping from each population's name to its `Spikes`, over the same samples.
 
-    Attributes:
-        scores: the readout's ``[sample, class]`` scores.
-        decisions: the label decided for each sample.
-        voltages: recorded voltages by population.
+    Args:
+        populations: the spikes by name, with the output last.
+        scores: the readout's `[sample, class]` scores. The name of a population stands for its spike counts, which are
+            then worked out when `scores` is read.
+        decisions: `[sample]`: the label decided on.
+        voltages: the recorded voltages by population.
         settings: how the log was made: backend, step, roundings, sources.
+
+    Example:
+        >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
+        >>> log = es.simulate(network, es.Spikes.from_samples([([10.0], [0])]))
+        >>> log["out"].n_events, log.scores
+        (1, array([[1.]]))
     """
 
     populations: dict[str, Spikes]
-    scores: NDArray[np.float64] | None = None
-    decisions: NDArray[Any] | None = None
-    voltages: dict[str, Voltages] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
+    stored_scores: NDArray[np.float64] | str | None
+    decisions: NDArray[Any] | None
+    voltages: dict[str, Voltages]
+    settings: dict[str, Any]
 
-    def __post_init__(self) -> None:
-        if len({len(spikes) for spikes in self.populations.values()}) != 1:
+    def __init__(
+        self,
+        populations: Mapping[str, Spikes],
+        scores: NDArray[np.float64] | str | None = None,
+        decisions: NDArray[Any] | None = None,
+        voltages: Mapping[str, Voltages] | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        if len({len(spikes) for spikes in populations.values()}) != 1:
             raise EventsimError("a log needs at least one population, and the same samples in each")
+        self._set(populations=dict(populations), stored_scores=scores, decisions=decisions)
+        self._set(voltages=dict(voltages or {}), settings=dict(settings or {}))
+
+    @property
+    def scores(self) -> NDArray[np.float64] | None:
+        """`[sample, class]`."""
+        stored = self.stored_scores
+        if isinstance(stored, str):
+            return self[stored].unit_counts().astype(np.float64) if stored in self.populations else None
+        return stored
+
+    def replace(self, **changes: Any) -> Log:
+        """A copy with some arguments of `Log` changed."""
+        kept = {name: getattr(self, name) for name in ("populations", "decisions", "voltages", "settings")}
+        kept["scores"] = self.stored_scores
+        return Log(**(kept | changes))
 
     def __getitem__(self, population: str) -> Spikes:
         if population not in self.populations:
@@ -79,17 +110,16 @@ class Log(Summarised, Mapping[str, Spikes]):
     def select(self, samples: Any) -> Log:
         """The log of some samples, chosen by int, slice, mask or index array."""
         rows = np.atleast_1d(np.arange(self.n_samples)[samples])
-        return Log(
-            {name: spikes[rows] for name, spikes in self.items()},
-            None if self.scores is None else self.scores[rows],
-            None if self.decisions is None else self.decisions[rows],
-            {name: replace(trace, values=trace.values[rows]) for name, trace in self.voltages.items()},
-            self.settings,
+        return self.replace(
+            populations={name: spikes[rows] for name, spikes in self.items()},
+            scores=self.stored_scores[rows] if isinstance(self.stored_scores, np.ndarray) else self.stored_scores,
+            decisions=None if self.decisions is None else self.decisions[rows],
+            voltages={name: replace(trace, values=trace.values[rows]) for name, trace in self.voltages.items()},
         )
 
     def load(self) -> Log:
         """This log in memory."""
-        return replace(self, populations={name: spikes.load() for name, spikes in self.items()})
+        return self.replace(populations={name: spikes.load() for name, spikes in self.items()})
 
     def batches(self, max_events: int = BATCH_EVENTS) -> Iterator[Log]:
         """Consecutive batches of samples in memory; at least one."""
@@ -106,14 +136,17 @@ class Log(Summarised, Mapping[str, Spikes]):
         parts = [first, *others]
 
         def joined(name: str) -> Any:
-            return None if getattr(first, name) is None else np.concatenate([getattr(log, name) for log in parts])
+            columns = [getattr(log, name) for log in parts]
+            return np.concatenate(columns) if isinstance(columns[0], np.ndarray) else columns[0]
 
         voltages = {
             name: replace(trace, values=np.concatenate([log.voltages[name].values for log in parts]))
             for name, trace in first.voltages.items()
         }
         populations = {name: Spikes.concatenate(log[name] for log in parts) for name in first}
-        return Log(populations, joined("scores"), joined("decisions"), voltages, first.settings)
+        return first.replace(
+            populations=populations, scores=joined("stored_scores"), decisions=joined("decisions"), voltages=voltages
+        )
 
     def describe(self) -> dict[str, Any]:
         """The main facts as plain data."""

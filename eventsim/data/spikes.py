@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
@@ -19,15 +18,17 @@ from eventsim._base.checks import (
     checked_offsets,
     checked_shape,
     checked_size,
+    checked_time,
     checked_units,
-    frozen,
+    checked_whole,
     listed,
     per_sample,
 )
 from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import Immutable
 from eventsim._base.limits import MAX_DURATION, MAX_WEIGHT
 from eventsim._base.summary import Summarised
-from eventsim._base.timing import INSTANT, positive_time, step_of
+from eventsim._base.timing import INSTANT, step_of
 
 DEFAULT_TICK = 1e-3
 """The tick, in ms, of a source that does not state its time resolution."""
@@ -36,24 +37,60 @@ BATCH_EVENTS = 2**21
 """Events held at once by work that streams."""
 
 
-class Spikes(Summarised):
-    """Samples of events, each ``(time, unit)`` with an optional amplitude.
+PER_EVENT = ("times", "units", "amplitudes")
+PER_SAMPLE = ("durations", "labels", "origins", "recordings", "open_ended")
+OF_UNITS = ("n_units", "unit_shape", "unit_ids", "viewport")
+DETAILS = (*PER_SAMPLE, *OF_UNITS, "class_names", "resolution")
+"""Every argument of :class:`Spikes` but the events and their offsets."""
 
-    Sample ``i`` is ``[offsets[i], offsets[i + 1])`` of ``times`` and ``units``. Times are milliseconds from the start
-    of the sample, ascending, and below its duration. Indexing by int, slice, mask or index array gives ``Spikes``.
+
+class Spikes(Immutable, Summarised):
+    """Samples of events, each `(time, unit)` with an optional amplitude.
+
+    Sample `i` is `[offsets[i], offsets[i + 1])` of `times` and `units`. Times count from the start of the sample,
+    ascend, and are below its duration. Indexing by int, slice, mask or index array gives `Spikes`. The arguments are
+    copied, and become read-only attributes of the same names.
 
     Args:
-        times, units, offsets: the events. Disorder within a sample is sorted.
+        times: `[event]`, in ms. Disorder within a sample is sorted.
+        units: `[event]`, from 0 to `n_units - 1`.
+        offsets: `[sample + 1]`: where each sample starts, and the last one ends.
         n_units: how many units there are, silent ones included.
-        durations: one number or one per sample. By default a sample ends one tick after its last event.
-        labels: one per sample, numbers or text.
-        amplitudes: one per event, multiplying its weights. 1 where absent.
-        unit_shape: the layout of a sensor or feature map, such as ``(polarity, y, x)``.
-        unit_ids: the source's own name for each unit.
+        durations: in ms, one number or `[sample]`. Without it the samples are open-ended.
+        labels: `[sample]`, numbers or text.
+        amplitudes: `[event]`, multiplying the event's weights. 1 where absent.
+        unit_shape: the layout of a sensor or feature map, such as `(polarity, y, x)`.
+        unit_ids: `[unit]`: the source's own name for each.
+        viewport: `(x, y, scale)` of a cropped or downsampled sensor: where its first pixel lies on the camera, and how
+            many of the camera's pixels a side of each one spans.
         class_names: what the integer labels 0, 1, ... stand for.
-        origins: where each sample starts on the source's clock, in ms.
+        origins: `[sample]`: where each starts on the source's clock, in ms.
         resolution: the source's tick in ms, if known.
+        recordings: `[sample]`: whole numbers, equal for pieces of one recording. Splits keep those together.
+        open_ended: `[sample]`: whether the source stated no duration. Such a sample ends one tick after its last
+            event, and a network runs on until its response to that event has passed.
+
+    Example:
+        >>> spikes = es.Spikes([1.0, 4.5, 3.0], [0, 2, 1], [0, 2, 3], n_units=3, durations=50.0)
+        >>> len(spikes), spikes[0].times
+        (2, array([1. , 4.5]))
     """
+
+    times: NDArray[np.float64]
+    units: NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+    amplitudes: NDArray[np.float64] | None
+    n_units: int
+    unit_shape: tuple[int, ...] | None
+    unit_ids: NDArray[Any] | None
+    viewport: tuple[int, ...] | None
+    durations: NDArray[np.float64]
+    labels: NDArray[Any] | None
+    origins: NDArray[np.float64] | None
+    recordings: NDArray[np.int64] | None
+    open_ended: NDArray[np.bool_] | None
+    class_names: tuple[str, ...] | None
+    resolution: float | None
 
     def __init__(
         self,
@@ -67,22 +104,19 @@ class Spikes(Summarised):
         amplitudes: ArrayLike | None = None,
         unit_shape: Sequence[int] | None = None,
         unit_ids: ArrayLike | None = None,
+        viewport: Sequence[int] | None = None,
         class_names: Sequence[str] | None = None,
         origins: ArrayLike | None = None,
         resolution: float | None = None,
+        recordings: ArrayLike | None = None,
+        open_ended: ArrayLike | None = None,
     ) -> None:
-        self._set_units(n_units, unit_shape, unit_ids, resolution)
-        self._set_events(times, units, offsets, amplitudes)
-        if durations is None:
-            durations = self._last_times() + (self.resolution or DEFAULT_TICK)
-        self._set_samples(durations, labels, class_names, origins)
-        late = self._last_times() >= self.durations
-        if late.any():
-            i = int(late.argmax())
-            raise EventsimError(
-                f"sample {i} has an event at {self._last_times()[i]:g} ms but covers [0, {self.durations[i]:g}) ms. "
-                "Give a longer duration, and check that times are in milliseconds"
-            )
+        details = {name: value for name, value in locals().items() if name in DETAILS}
+        self._set(n_units=checked_size("n_units", n_units))
+        self._set_events(
+            np.array(times), np.array(units), offsets, None if amplitudes is None else np.array(amplitudes)
+        )
+        self._set_details(self._last_times(), **details)
 
     @classmethod
     def from_samples(
@@ -95,10 +129,22 @@ class Spikes(Summarised):
         amplitudes: Iterable[ArrayLike] | None = None,
         **details: Any,
     ) -> Spikes:
-        """Build from one ``(times, units)`` pair per sample, and optionally one array of amplitudes per sample.
+        """Build from one pair of arrays per sample.
 
-        ``n_units`` defaults to the size of ``unit_shape``, or else to the highest unit plus one. Other keywords are
-        those of :class:`Spikes`.
+        Args:
+            samples: `(times, units)` of each sample, with times in ms.
+            n_units: by default the size of `unit_shape`, or else the highest unit plus one.
+            duration: in ms, one number or `[sample]`. It is what `Spikes` calls `durations`.
+            labels: `[sample]`, numbers or text.
+            amplitudes: one array per sample, like its times.
+            **details: other keywords of `Spikes`.
+
+        Returns:
+            The samples, in order.
+
+        Example:
+            >>> es.Spikes.from_samples([([1.0, 4.5], [0, 2]), ([], [])], duration=50.0).counts
+            array([2, 0])
         """
         pairs = [(np.asarray(times), np.asarray(units)) for times, units in samples]
         for i, (times, units) in enumerate(pairs):
@@ -123,44 +169,24 @@ class Spikes(Summarised):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Spikes]) -> Spikes:
-        """The samples of all ``parts``, which must have the same units, in order."""
+        """The samples of all `parts` in order, in memory. They must have the same units; `join` can match those."""
         parts = [part.load() for part in parts]
         if not parts:
             raise EventsimError("there are no spikes to join")
         first = parts[0]
         if len(parts) == 1:
             return first
-        for part in parts[1:]:
-            first.check_joins(part)
-        ticks = [part.resolution for part in parts]
-
-        def filled(name: str, default: float, sizes: Sequence[int]) -> NDArray[Any] | None:
-            columns = [getattr(part, name) for part in parts]
-            if all(column is None for column in columns):
-                return None
-            return np.concatenate(
-                [np.full(n, default) if c is None else c for c, n in zip(columns, sizes, strict=True)]
-            )
-
+        for name in OF_UNITS:
+            if not all(np.array_equal(getattr(first, name), getattr(part, name)) for part in parts):
+                raise EventsimError(f"cannot join spikes that differ in {name}")
+        graded = any(part.amplitudes is not None for part in parts)
         return first._with(
             times=np.concatenate([part.times for part in parts]),
             units=np.concatenate([part.units for part in parts]),
+            amplitudes=np.concatenate([part.strengths for part in parts]) if graded else None,
             offsets=offsets_of(np.concatenate([part.counts for part in parts])),
-            durations=np.concatenate([part.durations for part in parts]),
-            amplitudes=filled("amplitudes", 1.0, [part.n_events for part in parts]),
-            labels=filled("labels", 0, [len(part) for part in parts]),
-            origins=filled("origins", 0.0, [len(part) for part in parts]),
-            resolution=min(filter(None, ticks)) if all(ticks) else None,
+            **joined_details([details_of(part) for part in parts]),
         )
-
-    def check_joins(self, other: Spikes) -> None:
-        """Refuse ``other`` if its units or labels mean something else than ours."""
-        for name in ("n_units", "unit_shape", "unit_ids", "class_names"):
-            if not np.array_equal(getattr(self, name), getattr(other, name)):
-                raise EventsimError(f"cannot join spikes that differ in {name}")
-        kinds = {None if part.labels is None else part.labels.dtype.kind == "U" for part in (self, other)}
-        if len(kinds) > 1:
-            raise EventsimError("cannot join spikes unless all have labels of one kind (numbers or text) or none has")
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -184,6 +210,11 @@ class Spikes(Summarised):
         """The sample of each event."""
         return np.repeat(np.arange(len(self)), self.counts)
 
+    @property
+    def strengths(self) -> NDArray[np.float64]:
+        """The amplitude of each event, or 1 where there are none."""
+        return np.ones(self.n_events) if self.amplitudes is None else self.amplitudes
+
     def __getitem__(self, key: Any) -> Spikes:
         rows = self._rows(key)
         starts, stops = self.offsets[rows], self.offsets[rows + 1]
@@ -192,11 +223,7 @@ class Spikes(Summarised):
         def gathered(column: NDArray[Any]) -> NDArray[Any]:
             return column[runs[0]] if len(runs) == 1 else np.concatenate([column[:0], *(column[run] for run in runs)])
 
-        return self._with_samples(rows)._with(
-            times=gathered(self.times),
-            units=gathered(self.units),
-            amplitudes=None if self.amplitudes is None else gathered(self.amplitudes),
-        )
+        return self._with_samples(rows)._with_events(gathered)
 
     def __iter__(self) -> Iterator[Spikes]:
         return (self[i] for i in range(len(self)))
@@ -231,26 +258,25 @@ class Spikes(Summarised):
     def replace(self, **changes: Any) -> Spikes:
         """A checked copy with some arguments of :class:`Spikes` changed."""
         loaded = self.load()
-        return Spikes(**({name: getattr(loaded, name) for name in _FIELDS} | changes))
+        kept = details_of(loaded, (*PER_EVENT, "offsets", *DETAILS))
+        if "durations" in changes:
+            kept["open_ended"] = None
+        return Spikes(**(kept | changes))
 
     def where(self, keep: NDArray[np.bool_]) -> Spikes:
         """Only the events marked in ``keep``; every sample stays."""
-        return self.load()._with(
-            times=self.times[keep],
-            units=self.units[keep],
-            amplitudes=None if self.amplitudes is None else self.amplitudes[keep],
-            offsets=np.searchsorted(np.flatnonzero(keep), self.offsets).astype(np.int64),
-        )
+        offsets = np.searchsorted(np.flatnonzero(keep), self.offsets).astype(np.int64)
+        return self.load()._with_events(lambda column: column[keep])._with(offsets=offsets)
 
     def with_duration(self, duration: float) -> Spikes:
         """Every sample cut or extended to ``[0, duration)``."""
-        duration = positive_time("duration", duration)
+        duration = checked_time("duration", duration)
         loaded = self.load()
         return loaded.where(loaded.times < duration * (1.0 - INSTANT)).replace(durations=duration)
 
     def snapped(self, dt: float) -> Spikes:
         """Each event moved to the start of its step, where the clocked backend takes it to arrive."""
-        dt = positive_time("dt", dt)
+        dt = checked_time("dt", dt)
         loaded = self.load()
         # Rounding may put the grid point just after its event, and so at the very end of the sample.
         last = np.repeat(np.nextafter(self.durations, 0), self.counts)
@@ -273,7 +299,7 @@ class Spikes(Summarised):
         """A backend's answer to these samples: its events, unchecked, with our durations, labels and origins."""
         return self._with(
             times=times, units=units, offsets=offsets, n_units=n_units, unit_shape=unit_shape,
-            amplitudes=None, unit_ids=None, resolution=resolution,
+            amplitudes=None, unit_ids=None, viewport=None, resolution=resolution,
         )  # fmt: skip
 
     def describe(self) -> dict[str, Any]:
@@ -300,20 +326,25 @@ class Spikes(Summarised):
             facts["labels"] = listed(np.unique(self.labels))
         return facts
 
+    def _reordered(self, places: NDArray[np.uint32]) -> Spikes:
+        """With unit ``i`` moved to ``places[i]``. Events on disk stay there."""
+        return self._with(units=places[self.units])
+
     def _with(self, **changes: Any) -> Self:
         """An unchecked copy, for changes that keep the invariants."""
-        changed = copy.copy(self)
-        for name, value in changes.items():
-            setattr(changed, name, frozen(value) if isinstance(value, np.ndarray) else value)
-        return changed
+        changed = object.__new__(type(self))
+        vars(changed).update(self.__getstate__())
+        return changed._set(**changes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def _with_events(self, change: Callable[[NDArray[Any]], NDArray[Any]]) -> Self:
+        return self._with(**{name: change(column) for name in PER_EVENT if (column := getattr(self, name)) is not None})
 
     def _with_samples(self, rows: NDArray[np.int64]) -> Self:
-        return self._with(
-            offsets=offsets_of(self.offsets[rows + 1] - self.offsets[rows]),
-            durations=self.durations[rows],
-            labels=None if self.labels is None else self.labels[rows],
-            origins=None if self.origins is None else self.origins[rows],
-        )
+        columns = {name: column[rows] for name in PER_SAMPLE if (column := getattr(self, name)) is not None}
+        return self._with(offsets=offsets_of(self.offsets[rows + 1] - self.offsets[rows]), **columns)
 
     def _rows(self, key: Any) -> NDArray[np.int64]:
         if isinstance(key, Integral):
@@ -330,19 +361,12 @@ class Spikes(Summarised):
         last[occupied] = self.times[self.offsets[1:][occupied] - 1]
         return last
 
-    def _set_units(
-        self, n_units: int, shape: Sequence[int] | None, ids: ArrayLike | None, resolution: float | None
-    ) -> None:
-        self.n_units = checked_size("n_units", n_units)
-        self.unit_shape = checked_shape(shape, self.n_units)
-        self.unit_ids = None if ids is None else checked_names("unit_ids", ids, self.n_units, "unit")
-        self.resolution = None if resolution is None else positive_time("resolution", resolution)
-
     def _set_events(self, times: ArrayLike, units: ArrayLike, offsets: ArrayLike, amplitudes: ArrayLike | None) -> None:
+        """Check the events and take them over, without a copy."""
         t = checked_numbers("times", times, np.float64)
         u = checked_units(units, self.n_units)
         a = None if amplitudes is None else checked_numbers("amplitudes", amplitudes, np.float64)
-        self.offsets = checked_offsets(offsets, len(t))
+        self._set(offsets=checked_offsets(offsets, len(t)))
         if len(u) != len(t) or (a is not None and len(a) != len(t)):
             raise EventsimError(f"each of the {len(t)} times needs one unit, and one amplitude if any has one")
         if len(t) and not (t.min() >= 0 and t.max() < math.inf):
@@ -357,33 +381,71 @@ class Spikes(Summarised):
         if (self.offsets[np.searchsorted(self.offsets, drops)] != drops).any():
             order = _order_within(t, self.offsets)
             t, u, a = t[order], u[order], None if a is None else a[order]
-        self.times: NDArray[np.float64] = frozen(t)
-        self.units: NDArray[np.uint32] = frozen(u)
-        self.amplitudes: NDArray[np.float64] | None = None if a is None else frozen(a)
+        self._set(times=t, units=u, amplitudes=a)
 
-    def _set_samples(
-        self,
-        durations: ArrayLike,
-        labels: ArrayLike | None,
-        class_names: Sequence[str] | None,
-        origins: ArrayLike | None,
-    ) -> None:
-        self.durations = per_sample("duration", durations, len(self))
-        if len(self) and not (self.durations.min() > 0 and self.durations.max() <= MAX_DURATION):
-            bad = self.durations[np.argmin((self.durations > 0) & (self.durations <= MAX_DURATION))]
+    def _set_details(self, last_times: NDArray[np.float64] | None, **details: Any) -> None:
+        """Check and take all that is not an event. ``last_times`` is the time of each sample's last one, if known."""
+        n_units, n_samples = checked_size("n_units", details["n_units"]), len(self)
+        checks: dict[str, Callable[[Any], Any]] = {
+            "n_units": int,
+            "unit_shape": lambda shape: checked_shape(shape, n_units),
+            "unit_ids": lambda ids: checked_names("unit_ids", ids, n_units, "unit"),
+            "viewport": lambda view: tuple(checked_whole("viewport", n, least=0) for n in view),
+            "resolution": lambda tick: checked_time("resolution", tick),
+            "class_names": lambda names: tuple(map(str, names)),
+            "durations": lambda values: per_sample("duration", values, n_samples),
+            "labels": lambda labels: checked_labels(labels, n_samples),
+            "origins": lambda values: per_sample("origin", values, n_samples),
+            "recordings": lambda values: per_sample("recording", values, n_samples, np.int64),
+            "open_ended": lambda values: per_sample("open_ended", values, n_samples, np.bool_),
+        }
+        self._set(**{name: None if details.get(name) is None else checks[name](details[name]) for name in DETAILS})
+        if self.durations is None:
+            self._set(durations=last_times + (self.resolution or DEFAULT_TICK), open_ended=np.ones(n_samples, bool))
+        if not (usable := (self.durations > 0) & (self.durations <= MAX_DURATION)).all():
             raise EventsimError(
-                f"a sample lasts {bad:g} ms, but must last above 0 and at most {MAX_DURATION:g} ms. "
-                "Times are milliseconds from the start of their sample"
+                f"a sample lasts {self.durations[usable.argmin()]:g} ms, but must last above 0 and at most "
+                f"{MAX_DURATION:g} ms. Times are milliseconds from the start of their sample"
             )
-        self.labels = None if labels is None else checked_labels(labels, len(self))
-        self.class_names = None if class_names is None else tuple(map(str, class_names))
-        self.origins = None if origins is None else per_sample("origin", origins, len(self))
+        if last_times is not None:
+            self._check_within(last_times)
+
+    def _check_within(self, last_times: NDArray[np.float64]) -> None:
+        if (late := last_times >= self.durations).any():
+            i = int(late.argmax())
+            raise EventsimError(
+                f"sample {i} has an event at {last_times[i]:g} ms but covers [0, {self.durations[i]:g}) ms. "
+                "Give a longer duration, and check that times are in milliseconds"
+            )
 
 
-_FIELDS = (
-    "times", "units", "offsets", "n_units", "durations", "labels", "amplitudes",
-    "unit_shape", "unit_ids", "class_names", "origins", "resolution",
-)  # fmt: skip
+def details_of(spikes: Spikes, names: Iterable[str] = DETAILS) -> dict[str, Any]:
+    """The keywords of :class:`Spikes` that are not events."""
+    return {name: getattr(spikes, name) for name in names}
+
+
+def joined_details(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The details that belong to the samples, for those of several ``parts`` in a row."""
+    if len({part["class_names"] for part in parts}) > 1:
+        raise EventsimError("cannot join these recordings: their classes have different names")
+    if len({part["labels"] is None for part in parts}) > 1:
+        raise EventsimError("cannot join these recordings: only some have labels")
+    bounds = offsets_of([len(part["durations"]) for part in parts])
+    # Where a part lacks a column, its samples start at 0, have stated durations, and are each a recording of its own.
+    absent = {"origins": np.zeros(bounds[-1]), "open_ended": np.zeros(bounds[-1], bool)}
+    absent["recordings"] = -1 - np.arange(bounds[-1])
+
+    def joined(name: str) -> NDArray[Any] | None:
+        if all(part[name] is None for part in parts):
+            return None
+        spans = zip(parts, pairwise(bounds), strict=True)
+        return np.concatenate([absent[name][a:b] if part[name] is None else part[name] for part, (a, b) in spans])
+
+    resolution = min(part["resolution"] or 0.0 for part in parts) or None
+    return {name: joined(name) for name in PER_SAMPLE} | {
+        "class_names": parts[0]["class_names"],
+        "resolution": resolution,
+    }
 
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:

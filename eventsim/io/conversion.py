@@ -1,10 +1,8 @@
 """From files to files."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Unpack
 
-from eventsim import io
 from eventsim._base.atomic import PathLike
 from eventsim._base.errors import EventsimError
 from eventsim.data import shaping
@@ -12,8 +10,11 @@ from eventsim.data.account import Account, accounting
 from eventsim.data.log import Log
 from eventsim.data.outofcore.spool import scratch
 from eventsim.data.spikes import Spikes
-from eventsim.io import formats
-from eventsim.io.options import given, parse_options
+from eventsim.io.formats.folder import passing_over
+from eventsim.io.options import ReadOptions, given, parse_options
+from eventsim.io.reading import Sources, load_sources, paths_of
+from eventsim.io.replacing import Kind, sources_record
+from eventsim.io.writing import checked_target, write
 
 
 class Conversion(NamedTuple):
@@ -24,39 +25,58 @@ class Conversion(NamedTuple):
 
 
 def convert(
-    source: PathLike | Sequence[PathLike],
+    source: Sources,
     output: PathLike,
     to: str | None = None,
     *,
     split: float | None = None,
     held_out: PathLike | None = None,
     seed: int = 0,
-    **options: Any,
+    overwrite: bool = False,
+    **options: Unpack[ReadOptions],
 ) -> Conversion:
     """Read, shape and write in bounded memory.
 
-    With ``split``, that fraction of the samples goes to ``held_out``. Other options are those of :func:`read`.
+    Args:
+        source: a file or folder of any supported format. Several are joined.
+        output: its suffix picks the format, as for `write`.
+        to: a format that no suffix names.
+        split: the fraction of each class to hold out in a second file.
+        held_out: that file. By default `output` with `-test` added.
+        seed: of the split.
+        overwrite: replace any file. By default a recording is replaced only if it came from the same sources.
+        **options: as for `read`.
+
+    Returns:
+        The `account` of the events, and the data of each file that was `written`.
+
+    Example:
+        >>> es.write("all.h5", es.generate.moving_shapes(20, seed=0))
+        >>> [(path.name, len(part)) for path, part in es.convert("all.h5", "part.h5", split=0.2).written.items()]
+        [('part.h5', 16), ('part-test.h5', 4)]
     """
     if held_out is not None and split is None:
-        raise EventsimError("say how much to hold out with --split")
-    outputs = [Path(output), *([] if split is None else [held_out_path(Path(output), held_out)])]
+        raise EventsimError("say how much to hold out with `split`")
+    sources, outputs = paths_of(source), [Path(output)]
+    if split is not None:
+        outputs.append(outputs[0].with_stem(f"{outputs[0].stem}-test") if held_out is None else Path(held_out))
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise EventsimError(f"the two parts of the split cannot both go to {output}")
-    for path in outputs:
-        formats.for_output(path, to)
-    # The system's temporary folder may be small, or itself in memory.
-    with accounting() as account, scratch(outputs[0].absolute().parent):
-        data = io.open(source, **options)
     reading, steps = parse_options(options)
-    provenance = {"sources": source if isinstance(source, list | tuple) else [source]}
+
+    def check(kinds: list[Kind]) -> None:
+        for path in outputs:
+            checked_target(path, to, kinds, overwrite, inputs=[*sources, steps.trials], sources=sources)
+
+    check(["recording", "log"])
+    # The system's temporary folder may be small, or itself in memory.
+    with accounting() as account, scratch(outputs[0].absolute().parent), passing_over(outputs):
+        data = load_sources(sources, reading, steps)
+    check(["log" if isinstance(data, Log) else "recording"])
     settings = {"options": given(reading) | given(steps), "account": vars(account) | {"kept": account.kept}}
     if split is not None:
         settings["split"] = {"fraction": split, "seed": seed}
     written = dict(zip(outputs, [data] if split is None else shaping.split(data, split, seed), strict=True))  # type: ignore[type-var]
     for path, part in written.items():
-        io.write(path, part, to, {"conversion": provenance | settings})
+        write(path, part, to, {"conversion": sources_record(path, sources) | settings}, overwrite=True)
     return Conversion(account, written)
-
-
-def held_out_path(output: Path, held_out: PathLike | None) -> Path:
-    return output.with_stem(f"{output.stem}-test") if held_out is None else Path(held_out)

@@ -71,6 +71,7 @@ def fetch(
     cache: PathLike | None = None,
     mirror: str | None = None,
     encoding: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Conversion]:
     """Download a data set and write each of its parts to ``folder/<name>-<part>.h5``.
 
@@ -95,7 +96,9 @@ def fetch(
         if part in (None, each):
             files = [_retrieve(download, store, mirror) for download in downloads]
             Path(folder).mkdir(parents=True, exist_ok=True)
-            conversions[each] = convert(files[0], Path(folder, f"{name}-{each}.h5"), encoding=encoding)
+            conversions[each] = convert(
+                files[0], Path(folder, f"{name}-{each}.h5"), encoding=encoding, overwrite=overwrite
+            )
     return conversions
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from eventsim.data.outofcore.lazy import pieces
 from eventsim.data.spikes import Spikes
+from eventsim.model.connection import Connection
 from eventsim.model.network import Network
 
 
@@ -25,12 +26,14 @@ def _feed(digest: Any, thing: Any) -> None:
         digest.update(np.ascontiguousarray(thing).reshape(-1).view(np.uint8).data)
     elif isinstance(thing, Spikes):
         _feed(digest, (thing.n_units, thing.offsets, thing.durations, thing.labels, thing.origins, thing.class_names))
+        if thing.recordings is not None:
+            _feed(digest, thing.recordings)
         for _, piece in pieces(thing):
             _feed(digest, (piece.times, piece.units, piece.amplitudes))
     elif isinstance(thing, Network):
         _feed(digest, (thing.n_inputs, thing.grid, thing.readout, thing.populations, thing.connections))
-    elif hasattr(thing, "indptr"):
-        _feed(digest, (thing.shape, thing.indptr, thing.indices, thing.data))
+    elif isinstance(thing, Connection):
+        _feed(digest, {name: value for name, value in vars(thing).items() if name in thing.__dataclass_fields__})
     elif dataclasses.is_dataclass(thing):
         _feed(digest, [getattr(thing, field.name) for field in dataclasses.fields(thing)])
     elif isinstance(thing, Mapping | list | tuple):

@@ -1,9 +1,13 @@
 """What a user can say about a source: facts that its file lacks, and how to shape it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from types import UnionType
+from typing import Any, Self, TypedDict, Union, get_args, get_origin
+
+import numpy as np
 
 from eventsim._base.atomic import PathLike
 from eventsim._base.errors import EventsimError
@@ -17,38 +21,103 @@ _SPELLINGS = {
 PER_SECOND = {word: rate for rate, words in _SPELLINGS.items() for word in words.split()}
 
 
-@dataclass(frozen=True)
-class Reading:
-    """Facts that a file does not state. A format is refused those that it has no use for.
+class ReadOptions(TypedDict, total=False):
+    """The options of `read`, `open` and `convert`. On the command line each is `--name`, with `-` for `_`.
+
+    A format is refused the facts that it has no use for. Shaping steps apply in the order of this list.
 
     Attributes:
-        time_unit: "s", "ms", "us" or "ns".
+        time_unit: `"s"`, `"ms"`, `"us"` or `"ns"`, where the file does not state it.
         rate: in Hz, for times that count samples or steps.
         start: the time, in ms on the source's clock, at which samples begin.
         n_units: how many units there are, silent ones included.
-        sensor: ``(width, height)``.
-        time_column, unit_column, sample_column, label: columns of a table, by name or by number from 1.
-        pattern: the names of text files of times, such as ``"{label}_u{unit}.txt"``.
-        groups: the cluster groups to keep from a Phy folder, such as ``["good"]``.
-        encoding: how images become spikes: "latency", "rate" or "direct".
+        sensor: `(width, height)` in pixels.
+        time_column: a table's times, by name or by number from 1.
+        unit_column: a table's units. Several columns, as in `"channel,unit"`, give a unit for each combination.
+        sample_column: a table's samples, likewise.
+        label: the column of labels, in the table or among the trials.
+        ignore_columns: columns to pass over, as in `"block,count"`.
+        decimal: `"."` or `","`, where a table's numbers leave it open.
+        graded: take a table's `amplitude` as the amplitude of each event, which multiplies its weights.
+        pattern: the names of text files of times, such as `"{label}_u{unit}.txt"`.
+        groups: the cluster groups to keep from a Phy folder, such as `["good"]`. By default all but `noise`.
+        encoding: how images become spikes: `"latency"`, `"rate"` or `"direct"`.
         population: the one population to take from a log.
+        units: the ids of the units to keep.
+        region: `(x, y, width, height)` of the pixels to keep.
+        downsample: merge squares of this many pixels a side.
+        merge_polarities: make one unit of each pixel.
+        trials: a table or NWB file with one row per trial. An NWB source brings its own.
+        align: the column of the trials that `window` counts from. By default their start.
+        trial_time_unit: for a table of trials that does not state it.
+        period: cut a sample every so many ms.
+        window: `(start, stop)` in ms: around `align`, within each period, or else within each sample.
+        drop_unobserved: leave out trials in which an NWB file did not observe every unit.
+        drop_empty: leave out samples without events.
+
+    Example:
+        >>> options = es.ReadOptions(time_unit="s", window=(0, 500))
     """
 
-    time_unit: str | None = None
-    rate: float | None = None
-    start: float | None = None
-    n_units: int | None = None
-    sensor: Sequence[int] | None = None
-    time_column: str | None = None
-    unit_column: str | None = None
-    sample_column: str | None = None
-    label: str | None = None
-    pattern: str | None = None
-    groups: Sequence[str] | None = None
-    encoding: str | None = None
-    population: str | None = None
+    time_unit: str | None
+    rate: float | None
+    start: float | None
+    n_units: int | None
+    sensor: Sequence[int] | None
+    time_column: str | int | None
+    unit_column: str | int | None
+    sample_column: str | int | None
+    label: str | int | None
+    ignore_columns: str | None
+    decimal: str | None
+    graded: bool
+    pattern: str | None
+    groups: Sequence[str] | None
+    encoding: str | None
+    population: str | None
+    units: Iterable[Any] | None
+    region: Sequence[int] | None
+    downsample: int | None
+    merge_polarities: bool
+    trials: PathLike | None
+    align: str | None
+    trial_time_unit: str | None
+    period: float | None
+    window: Sequence[float] | None
+    drop_unobserved: bool
+    drop_empty: bool
 
-    def __post_init__(self) -> None:
+
+_NAMES = list(ReadOptions.__annotations__)
+_FIRST_STEP = _NAMES.index("units")
+
+
+class _Options:
+    """Some of the :class:`ReadOptions` as attributes, which are None where they were not given."""
+
+    def __init__(self, **options: Any) -> None:
+        vars(self).update({name: value for name, value in options.items() if value is not None and value is not False})
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _NAMES:
+            raise AttributeError(name)
+        return None
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**(vars(self) | changes))
+
+
+class Shaping(_Options):
+    """What to make of a recording."""
+
+
+class Reading(_Options):
+    """Facts that a file does not state."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        if self.decimal not in (None, ".", ","):
+            raise EventsimError(f"`decimal` is a point or a comma, not {self.decimal!r}")
         if self.time_unit is not None and self.rate is not None:
             raise EventsimError("give either a time unit or a sampling rate, not both")
         if self.rate is not None and not 0 < self.rate < math.inf:
@@ -63,63 +132,39 @@ class Reading:
     def ticks_per_second(self, stated: float | None = None) -> float:
         """What the file states or the user gave. It is never guessed."""
         if stated is not None and self.given_rate not in (None, stated):
-            raise EventsimError("it states another time unit than the one given; leave out --time-unit and --rate")
+            raise EventsimError("it states another time unit than the one given; leave out `time_unit` and `rate`")
         if (rate := stated or self.given_rate) is None:
             raise EventsimError(
-                "it does not state its time unit. Give --time-unit s, ms or us, or --rate HZ for sample counts "
-                "(in Python, time_unit= or rate=)"
+                "it does not state its time unit. Give `time_unit` as s, ms or us, or `rate` in Hz for sample counts"
             )
         return rate
 
 
-@dataclass(frozen=True)
-class Shaping:
-    """What to make of a recording, in this order.
-
-    Attributes:
-        units: the ids of the units to keep.
-        region: ``(x, y, width, height)`` of the pixels to keep.
-        downsample: merge squares of this many pixels a side.
-        merge_polarities: make one unit of each pixel.
-        trials: a table or NWB file with one row per trial. An NWB source brings its own.
-        align: the column of the trials that ``window`` counts from. By default their start.
-        trial_time_unit: for a table of trials that does not state it.
-        period: cut a sample every so many ms.
-        window: ``(start, stop)`` in ms: around ``align``, within each period, or else within each sample.
-        drop_unobserved: leave out trials in which an NWB file did not observe every unit.
-        drop_empty: leave out samples without events.
-    """
-
-    units: Sequence[Any] | None = None
-    region: Sequence[int] | None = None
-    downsample: int | None = None
-    merge_polarities: bool = False
-    trials: PathLike | None = None
-    align: str | None = None
-    trial_time_unit: str | None = None
-    period: float | None = None
-    window: Sequence[float] | None = None
-    drop_unobserved: bool = False
-    drop_empty: bool = False
+def parse_options(options: Mapping[str, Any]) -> tuple[Reading, Shaping]:
+    for name, value in options.items():
+        if name not in _NAMES:
+            raise EventsimError(f"there is no option {name!r}; the options are {', '.join(_NAMES)}")
+        if value is not None and not _is_a(value, kind := ReadOptions.__annotations__[name]):
+            wanted = re.sub(r"[\w.]+\.| \| None|<class '|'>", "", str(kind))
+            raise EventsimError(f"`{name}` must be {wanted}, not {value!r}")
+    reading = {name: value for name, value in options.items() if name in _NAMES[:_FIRST_STEP]}
+    return Reading(**reading), Shaping(**{name: value for name, value in options.items() if name not in reading})
 
 
-def parse_options(options: dict[str, Any]) -> tuple[Reading, Shaping]:
-    reading, shaping = ([field.name for field in fields(kind)] for kind in (Reading, Shaping))
-    if unknown := set(options) - {*reading, *shaping}:
-        raise EventsimError(f"there is no option {min(unknown)!r}; the options are {', '.join(reading + shaping)}")
-    return (
-        Reading(**{name: value for name, value in options.items() if name in reading}),
-        Shaping(**{name: value for name, value in options.items() if name in shaping}),
-    )
+def _is_a(value: Any, kind: Any) -> bool:
+    """``isinstance`` for the annotations of the options. NumPy's numbers and arrays count as Python's."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return any(_is_a(value, each) for each in arguments)
+    if origin in (Sequence, Iterable):
+        is_several = isinstance(value, Iterable) and not isinstance(value, str)
+        return is_several and (arguments[0] is Any or all(_is_a(each, arguments[0]) for each in value))
+    return isinstance(value, {int: Integral, float: Real, bool: Integral | np.bool_}.get(kind, origin or kind))
 
 
 def given(options: Reading | Shaping) -> dict[str, Any]:
     """The options that are set."""
-    return {name: value for name, value in vars(options).items() if value is not None and value is not False}
-
-
-def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
+    return dict(vars(options))
 
 
 def per_second(unit: str) -> float:

@@ -7,17 +7,19 @@ from typing import Any
 
 from eventsim._base.atomic import PathLike
 from eventsim._base.errors import EventsimError, FormatError
-from eventsim.io.native.container import errors_naming
+from eventsim.io.damage import errors_naming
 from eventsim.io.native.models import is_model, read_classifier_state, read_network, write_model
+from eventsim.io.replacing import check_output
 from eventsim.model.network import Network, as_network
 
 _CLASSIFIERS = {"Tempotron": "tempotron.binary", "MultiSpikeTempotron": "tempotron.multispike", "ELL": "local.ell"}
 """The only classes that a file can name, and their modules."""
 
 
-def save(path: PathLike, model: Network | Any, provenance: Mapping[str, Any] | None = None) -> None:
+def save(path: PathLike, model: Any, provenance: Mapping[str, Any] | None = None, *, overwrite: bool = False) -> None:
     """Write a network or a fitted classifier. With the suffix ``.nir``, write its network as a NIR graph."""
     network = as_network(model)
+    check_output(path, "model", overwrite)
     if _is_nir(path):
         from eventsim.io.nir import write_nir
 
@@ -48,7 +50,7 @@ def load_network(path: PathLike, source_dt: float | None = None) -> Network:
 
         return read_nir(path, source_dt)
     if source_dt is not None:
-        raise EventsimError(f"source_dt (--source-dt) is for a NIR graph, whose name ends in .nir, and not for {path}")
+        raise EventsimError(f"`source_dt` is for a NIR graph, whose name ends in .nir, and not for {path}")
     return read_network(path)
 
 

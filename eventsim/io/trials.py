@@ -16,11 +16,11 @@ from eventsim.data.outofcore.numbering import name_array
 from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.shaping import cut_trials
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.formats.physiology import nwb
 from eventsim.io.formats.tables.cells import MISSING, check_spelling, is_blank, is_text, names_in, numbers_in
 from eventsim.io.formats.tables.headings import Heading, column_for
 from eventsim.io.formats.tables.text import TextTable
-from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Shaping, per_second
 
 _EDGE = 1e-6
@@ -32,7 +32,7 @@ def cut_by_table(spikes: Spikes, path: Path, label: str | None, steps: Shaping, 
     with errors_naming(path):
         table = _TrialTable(path, steps)
         if steps.align is not None and steps.window is None:
-            raise EventsimError(f"say what to keep around {steps.align} with --window START STOP")
+            raise EventsimError(f"say what to keep around {steps.align} with `window`, a start and a stop in ms")
         starts = table.times(column_for("start", table.names, steps.align))
         stops = table.times(column_for("stop", table.names)) if steps.window is None else None
         label = column_for("label", table.names, label)
@@ -79,10 +79,12 @@ class _TrialTable:
         """A column in ms, NaN where it is blank."""
         if name is None:
             raise EventsimError(
-                f"its columns are {', '.join(self.names)}; it needs start_time and stop_time, or --align and --window"
+                f"its columns are {', '.join(self.names)}; it needs start_time and stop_time, or `align` and `window`"
             )
         if (rate := Heading.of(name).per_second or self._rate) is None:
-            raise EventsimError(f"the column {name} does not state its time unit; give --trial-time-unit s, ms or us")
+            raise EventsimError(
+                f"the column {name} does not state its time unit; give `trial_time_unit` as s, ms or us"
+            )
         column = self._table[name]
         blank = pc.is_in(pc.utf8_lower(column), pa.array(MISSING)) if is_text(column) else is_blank(column)
         times, known = np.full(len(column), np.nan), pc.invert(blank)
@@ -113,11 +115,11 @@ def _observed(
         if not drop and (missed := int(np.sum(usable & ~covered))):
             raise EventsimError(
                 f"{session}: unit {unit} was not observed throughout {missed} trials, where it would look silent. "
-                "Leave those trials out with --drop-unobserved, or choose units with --units"
+                "Leave those trials out with `drop_unobserved`, or choose units with `units`"
             )
         observed &= covered
     if not (usable & observed).any():
-        raise EventsimError(f"{session}: in no trial were all units observed; choose fewer with --units")
+        raise EventsimError(f"{session}: in no trial were all units observed; choose fewer with `units`")
     if dropped := int(np.sum(usable & ~observed)):
         warnings.warn(f"{session}: left out {dropped} trials in which a unit was not observed", stacklevel=2)
     return observed

@@ -1,7 +1,6 @@
 """What the classifiers share: labels, validation splits, scoring and being saved."""
 
-import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,8 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from eventsim._base.checks import agree, checked_labels
+from eventsim._base.checks import agree, checked_labels, checked_number, checked_whole
 from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
+from eventsim.data.shaping.holdout import held_out
 from eventsim.io.native.models import ClassifierState
 from eventsim.model.network import Network
 
@@ -52,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> NDArray[Any]:
         """The label of each sample, by the network's readout."""
         check_is_fitted(self)
-        return self.network_.readout.decide(self._scores(X))
+        return self.network_.readout_for(_unlogged(X)).decide(self._scores(X))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The readout's ``[sample, class]`` scores; for two classes, the second's lead over the first."""
@@ -64,7 +65,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The fraction of samples decided rightly."""
         labels = labels_of(X, y)
         right = agree(self.predict(X), labels)
-        self.network_.readout.warn_of_foreign(labels)
+        self.network_.check_labels(_unlogged(X), labels)
         return float(np.average(right, weights=None if sample_weight is None else np.array(sample_weight)))
 
     def state(self) -> ClassifierState:
@@ -90,7 +91,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _seed(self) -> int:
         """``random_state`` as one number, drawn if it is None or a generator."""
         if isinstance(self.random_state, Integral):
-            return require_whole("random_state", self.random_state, least=0)
+            return checked_whole("random_state", self.random_state, least=0)
         return int(np.random.default_rng(self.random_state).integers(2**32))
 
     def _split(self, X: Any, labels: NDArray[Any], validation: Any, seed: int) -> tuple[Labelled, Labelled | None]:
@@ -102,14 +103,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return (X, labels), (held, labels_of(held, held_labels))
         if self.validation_fraction is None:
             return (X, labels), None
-        fraction = require("validation_fraction", self.validation_fraction, above=0, below=1)
-        # Taking every so-manyth sample in order of label gives each class its share.
-        order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
-        held = np.zeros(len(labels), bool)
-        held[order] = np.diff(np.floor(np.arange(len(labels) + 1) * fraction + 1e-9)) > 0
-        if not held.any():
-            raise EventsimError(f"validation_fraction={fraction:g} of {len(labels)} samples leaves none to validate on")
+        fraction = checked_number("validation_fraction", self.validation_fraction, above=0, below=1)
+        held = held_out(len(labels), labels, getattr(X, "recordings", None), fraction, seed)
         return (X[~held], labels[~held]), (X[held], labels[held])
+
+
+def _unlogged(X: Any) -> Any:
+    return X.output if isinstance(X, Log) else X
 
 
 def labels_of(X: Any, y: ArrayLike | None) -> NDArray[Any]:
@@ -126,20 +126,3 @@ def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
     if len(classes) < 2:
         raise EventsimError(f"training needs at least two classes, but the labels hold only {classes.tolist()}")
     return classes
-
-
-def require(
-    name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf, below: float = math.inf
-) -> float:
-    """``value`` as a float, if it is a number in the range."""
-    if not isinstance(value, Real) or not (least <= float(value) < below and float(value) > above):
-        limits = {"at least": least, "above": above, "below": below}
-        wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
-        raise EventsimError(f"{name} must be a number {wanted}".strip() + f", not {value!r}")
-    return float(value)
-
-
-def require_whole(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise EventsimError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)

@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from inspect import signature
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim._base.checks import agree, checked_names, checked_shape, checked_size, listed
+from eventsim._base.checks import (
+    checked_names,
+    checked_population_name,
+    checked_shape,
+    checked_size,
+    checked_time,
+    listed,
+)
 from eventsim._base.errors import EventsimError
-from eventsim._base.limits import MAX_WEIGHT
-from eventsim._base.memory import aligned
+from eventsim._base.immutable import Immutable, ReadOnlyArrays
+from eventsim._base.limits import MAX_DURATION
 from eventsim._base.summary import Summarised
-from eventsim._base.timing import positive_time, steps_in
+from eventsim._base.timing import steps_in
 from eventsim.data.spikes import Spikes
+from eventsim.model.connection import BIAS, INPUT, Connection
 from eventsim.model.neuron import LIF, PerNeuron, per_neuron
 from eventsim.model.readout import Readout
-
-INPUT = "input"
-"""The source that carries the recording."""
-
-BIAS = "bias"
-"""A source of one unit that fires at every multiple of the network's ``grid``."""
+from eventsim.model.training import Training, check_labels, classes_as_numbered, unit_places
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class Population(ReadOnlyArrays):
     """``size`` neurons of one kind. ``v_init`` is where V starts; ``shape`` is the layout of a feature map."""
 
     size: int
@@ -54,117 +58,37 @@ class Population:
         return self.cell.v_start if self.v_init is None else self.v_init
 
 
-@dataclass(frozen=True, eq=False)
-class Connection:
-    """Synapses from ``source`` (a population, ``"input"`` or ``"bias"``) to ``target``.
-
-    ``weights`` is ``[source, target]``, NumPy or scipy.sparse. It is kept as a float64 array or CSR array. A float64
-    CSR matrix is shared rather than copied, so that the largest networks fit in memory: do not change it afterwards.
-
-    ``delay`` in ms is a number or one per weight: a matrix like ``weights``, or for CSR weights an array like their
-    ``data``. It is kept as a float or as an array like :attr:`values`.
-    """
-
-    source: str
-    target: str
-    weights: Any
-    delay: Any = 0.0
-
-    def __post_init__(self) -> None:
-        given = self.weights
-        object.__setattr__(self, "weights", self._checked_weights())
-        object.__setattr__(self, "delay", self._checked_delay(getattr(given, "format", None)))
-
-    def __str__(self) -> str:
-        return f"{self.source} -> {self.target}"
-
-    @property
-    def is_sparse(self) -> bool:
-        return not isinstance(self.weights, np.ndarray)
-
-    @property
-    def values(self) -> NDArray[np.float64]:
-        """The stored weights: the matrix if dense, its ``data`` if sparse."""
-        return self.weights.data if self.is_sparse else self.weights
-
-    def dense(self) -> NDArray[np.float64]:
-        return self.weights.toarray() if self.is_sparse else self.weights
-
-    def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
-        """Where each source's synapses start, and their targets, weights and delays. Dense zeros are no synapses."""
-        if self.is_sparse:
-            starts, targets = self.weights.indptr.astype(np.int64), self.weights.indices.astype(np.int32, copy=False)
-            return starts, targets, self.weights.data, self.delay
-        present = self.weights != 0
-        starts = np.append(0, np.cumsum(present.sum(axis=1)))
-        delays = self.delay[present] if np.ndim(self.delay) else self.delay
-        return starts, np.nonzero(present)[1].astype(np.int32), self.weights[present], delays
-
-    @cached_property
-    def fan_out(self) -> NDArray[np.int64]:
-        """The number of synapses of each source unit."""
-        return np.diff(self.weights.indptr) if self.is_sparse else np.count_nonzero(self.weights, axis=1)
-
-    @cached_property
-    def min_delay(self) -> float:
-        """The shortest delay of any synapse."""
-        return float(np.min(self.delay[self.values != 0], initial=np.inf)) if np.ndim(self.delay) else self.delay
-
-    def _checked_weights(self) -> Any:
-        weights = self.weights.detach().cpu() if hasattr(self.weights, "detach") else self.weights  # a torch parameter
-        weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)
-        if weights.ndim != 2 or weights.dtype.kind not in "biuf":
-            raise EventsimError(f"the weights of {self} must be a matrix of numbers, [source, target]")
-        if isinstance(weights, np.ndarray):
-            values = aligned(weights.shape)
-            values[:] = weights
-            weights = values
-            weights.flags.writeable = False
-        else:
-            from scipy.sparse import csr_array
-
-            weights = csr_array(weights, dtype=np.float64)
-            try:
-                weights.check_format(full_check=True)
-            except ValueError as error:
-                raise EventsimError(f"the sparse weights of {self} are malformed: {error}") from None
-            weights.indices = np.ascontiguousarray(weights.indices)
-            weights.data = values = np.ascontiguousarray(weights.data)
-        if not -MAX_WEIGHT <= values.min(initial=0) <= values.max(initial=0) <= MAX_WEIGHT:
-            raise EventsimError(f"the weights of {self} hold NaN, infinity or a number past {MAX_WEIGHT:g}")
-        return weights
-
-    def _checked_delay(self, sparse_format: str | None) -> PerNeuron:
-        delay = self.delay.tocsr() if hasattr(self.delay, "tocsr") else np.asarray(self.delay)
-        if delay.dtype.kind not in "iuf":
-            raise EventsimError(f"the delay of {self} must be a number of milliseconds, or one per weight")
-        if delay.shape == self.weights.shape and self.is_sparse:
-            sources = np.repeat(np.arange(delay.shape[0]), np.diff(self.weights.indptr))
-            delay = np.asarray(delay[sources, self.weights.indices]).ravel() if len(sources) else np.zeros(0)
-        elif delay.shape == self.weights.shape:
-            delay = delay if isinstance(delay, np.ndarray) else delay.toarray()
-        elif delay.ndim and not (sparse_format == "csr" and delay.shape == self.values.shape):
-            raise EventsimError(
-                f"the delay of {self} has shape {delay.shape}; give a number, a matrix of shape {self.weights.shape}, "
-                "or for CSR weights one delay per stored weight"
-            )
-        if not (np.isfinite(delay) & (delay >= 0)).all():
-            raise EventsimError(f"the delay of {self} must be finite and not negative")
-        return np.array(delay, np.float64, order="C") if delay.ndim else float(delay)
-
-
-class Network(Summarised):
+class Network(Immutable, Summarised):
     """Populations, the connections between them, and the rule that turns their activity into a decision.
+
+    It cannot be changed; `replace` makes another. The arguments become attributes of the same names.
 
     Args:
         n_inputs: units of the recordings that it takes.
         populations: by name.
         connections: zero delays are allowed where they form no cycle.
         readout: by default, the spike counts of the last population.
-        grid: the time step in ms that it was trained on, if any. The source ``"bias"`` fires at each multiple.
+        grid: the time step in ms that it was trained on, if any. The source `"bias"` fires at each multiple.
         input_shape: the layout of the sensor that it takes.
-        input_ids: the source's own names for the units that it takes.
+        input_ids: `[input]`: the source's own names for the units that it takes.
+        training: what a classifier remembers of its data, so that data which does not fit is matched or refused.
+
+    Example:
+        >>> link = es.Connection("input", "out", np.ones((3, 2)))
+        >>> es.Network(3, {"out": es.Population(2)}, [link]).size_of("out")
+        2
     """
+
+    n_inputs: int
+    connections: tuple[Connection, ...]
+    readout: Readout
+    grid: float | None
+    input_shape: tuple[int, ...] | None
+    input_ids: NDArray[Any] | None
+    training: Training | None
+    groups: tuple[tuple[str, ...], ...]
+    """The populations in the order in which they act; those that share a cycle form one group."""
+    _populations: dict[str, Population]
 
     def __init__(
         self,
@@ -175,32 +99,35 @@ class Network(Summarised):
         grid: float | None = None,
         input_shape: Sequence[int] | None = None,
         input_ids: ArrayLike | None = None,
+        training: Training | None = None,
     ) -> None:
-        self.n_inputs = checked_size("n_inputs", n_inputs)
-        self.input_shape = checked_shape(input_shape, self.n_inputs)
-        self.input_ids = None if input_ids is None else checked_names("input_ids", input_ids, self.n_inputs, "input")
         if not isinstance(populations, Mapping) or not all(isinstance(p, Population) for p in populations.values()):
             raise EventsimError("populations must be a dictionary such as {'out': Population(10, LIF())}")
-        self._populations = dict(populations)
-        self._connections = (connections,) if isinstance(connections, Connection) else tuple(connections)
-        if not all(isinstance(connection, Connection) for connection in self._connections):
-            raise EventsimError("each connection must be a Connection(source, target, weights)")
-        self.grid = None if grid is None else positive_time("grid", grid)
-        self._check_names()
+        if not populations:
+            raise EventsimError("a network needs at least one population")
+        n_inputs = checked_size("n_inputs", n_inputs)
+        self._set(
+            n_inputs=n_inputs,
+            _populations={checked_population_name(name, (INPUT, BIAS)): each for name, each in populations.items()},
+            connections=(connections,) if isinstance(connections, Connection) else tuple(connections),
+            readout=readout or Readout(list(populations)[-1]),
+            grid=None if grid is None else checked_time("grid", grid),
+            input_shape=checked_shape(input_shape, n_inputs),
+            input_ids=None if input_ids is None else checked_names("input_ids", input_ids, n_inputs, "input"),
+            training=training,
+        )
         for connection in self.connections:
             self._check_connection(connection)
-        self.groups = self._grouped()
-        """The populations in the order in which they act; those that share a cycle form one group."""
-        self.readout = readout or Readout(list(self.populations)[-1])
+        self._set(groups=tuple(self._grouped()))
         self._check_readout()
 
     @property
     def populations(self) -> Mapping[str, Population]:
         return MappingProxyType(self._populations)
 
-    @property
-    def connections(self) -> tuple[Connection, ...]:
-        return self._connections
+    def replace(self, **changes: Any) -> Network:
+        """A checked copy with some arguments of `Network` changed."""
+        return Network(**({name: getattr(self, name) for name in signature(Network).parameters} | changes))
 
     @property
     def order(self) -> list[str]:
@@ -211,6 +138,11 @@ class Network(Summarised):
     def bias_period(self) -> float | None:
         """The grid, if a connection takes the bias."""
         return self.grid if any(c.source == BIAS for c in self.connections) else None
+
+    @property
+    def clock(self) -> float | None:
+        """The step in ms that it runs on by default. A grid that was given by hand for a bias is no such step."""
+        return self.grid if self.training is not None or self.bias_period is None else None
 
     def size_of(self, source: str) -> int:
         return self.n_inputs if source == INPUT else 1 if source == BIAS else self.populations[source].size
@@ -234,24 +166,59 @@ class Network(Summarised):
         ticks = ((times, np.zeros(len(times), np.uint32)) for times in map(self.bias_times, spikes.durations))
         return {INPUT: spikes, BIAS: Spikes.from_samples(ticks, 1, spikes.durations)}
 
-    def check_input(self, spikes: Spikes) -> None:
-        """Refuse data that does not fit."""
+    @cached_property
+    def response_time(self) -> float:
+        """The ms in which the response to an input passes through the network, once round any cycle."""
+        passed = {INPUT: 0.0}
+        for group in self.groups:
+            arriving = [c for c in self.connections if c.target in group and c.source != BIAS]
+            entered = max((passed[c.source] + _travel(c) for c in arriving if c.source not in group), default=0.0)
+            around = max((_travel(c) for c in arriving if c.source in group), default=0.0)
+            inside = sum(self.populations[name].cell.response_time + around for name in group)
+            passed |= dict.fromkeys(group, entered + inside)
+        return max(passed.values())
+
+    def accept(self, spikes: Spikes, duration: float | None = None) -> Spikes:
+        """The data as this network runs on it, or an error if it does not fit. Events on disk stay there.
+
+        Units and classes are matched by name. Open-ended samples run on for `response_time`, unless a `duration` in ms
+        is to replace theirs.
+        """
         if spikes.n_units != self.n_inputs:
             raise EventsimError(
                 f"the data has {spikes.n_units} units but the model takes {self.n_inputs}; "
                 "use data from the sensor or the units that the model was made for"
             )
-        if self.input_ids is not None and spikes.unit_ids is not None:
-            differs = ~agree(self.input_ids, spikes.unit_ids)
-            if differs.any():
-                k = differs.argmax()
-                raise EventsimError(
-                    f"the data has the unit {spikes.unit_ids[k]} where the model was trained on {self.input_ids[k]}; "
-                    "select the same units, in the same order"
-                )
         shapes = (spikes.unit_shape, self.input_shape)
         if all(shape and len(shape) == 3 for shape in shapes) and shapes[0] != shapes[1]:
             raise EventsimError(f"the data comes from a sensor of shape {shapes[0]} but the model takes {shapes[1]}")
+        if self.training is not None:
+            self.training.check_viewport(spikes)
+            if duration is None:
+                self.training.check_time_unit(spikes)
+        # A network that was built by hand, or imported, takes any units.
+        is_particular = self.input_ids is not None or (self.training is not None and self.training.knows_units)
+        if is_particular and (places := unit_places(self.input_ids, spikes)) is not None:
+            spikes = spikes._reordered(places)._with(unit_ids=self.input_ids)
+        if numbered := self._classes_in(spikes):
+            spikes = spikes._with(class_names=numbered[1])
+        return spikes if duration is not None else run_on(spikes, self.response_time)
+
+    def readout_for(self, data: Any) -> Readout:
+        """The readout, with its classes numbered as `data` numbers them."""
+        numbered = self._classes_in(data) if isinstance(data, Spikes) else None
+        return replace(self.readout, classes=numbered[0]) if numbered else self.readout
+
+    def check_labels(self, data: Any, labels: NDArray[Any] | None) -> None:
+        """Refuse or point out labels that cannot mean the readout's classes."""
+        readout = self.readout_for(data)
+        if readout.rule != "number" and labels is not None:
+            stated = readout.classes is not None
+            check_labels(readout.classes if stated else np.arange(self.size_of(readout.population)), labels, stated)
+
+    def _classes_in(self, spikes: Spikes) -> tuple[NDArray[Any], tuple[str, ...] | None] | None:
+        names = self.training and self.training.class_names
+        return classes_as_numbered(tuple(names), spikes) if names else None
 
     def describe(self) -> dict[str, Any]:
         """The main facts as plain data."""
@@ -281,21 +248,16 @@ class Network(Summarised):
             facts["classes"] = listed(self.readout.classes, 100)
         return facts | ({"grid": f"{self.grid:g} ms"} if self.grid else {})
 
-    def _check_names(self) -> None:
-        if not self.populations:
-            raise EventsimError("a network needs at least one population")
-        for name in self.populations:
-            if not isinstance(name, str) or name in ("", ".", INPUT, BIAS) or "/" in name or "\0" in name:
-                raise EventsimError(f"{name!r} cannot name a population: use text without '/', not 'input' or 'bias'")
-
     def _check_connection(self, c: Connection) -> None:
+        if not isinstance(c, Connection):
+            raise EventsimError("each connection must be a Connection(source, target, weights)")
         if c.target not in self.populations or c.source not in (INPUT, BIAS, *self.populations):
             raise EventsimError(f"the connection {c} names an unknown population; known are {list(self.populations)}")
         if c.source == BIAS and self.grid is None:
             raise EventsimError(f"the connection {c} needs the network's grid, the period of the bias in ms")
         expected = (self.size_of(c.source), self.size_of(c.target))
-        if c.weights.shape != expected:
-            raise EventsimError(f"the weights of {c} have shape {c.weights.shape}, but [source, target] is {expected}")
+        if c.shape != expected:
+            raise EventsimError(f"the weights of {c} have shape {c.shape}, but [source, target] is {expected}")
 
     def _check_readout(self) -> None:
         name = self.readout.population
@@ -335,7 +297,28 @@ class Network(Summarised):
         return [tuple(groups[sources]) for sources in sorted(groups, key=len)]
 
 
-def as_network(model: Network | Any) -> Network:
+def _travel(connection: Connection) -> float:
+    """The longest delay, with room for a clock to round it up."""
+    return connection.max_delay + min(connection.max_delay, 5.0)
+
+
+def run_on(spikes: Spikes, time: float) -> Spikes:
+    """With each open-ended sample ``time`` ms longer."""
+    if spikes.open_ended is None:
+        return spikes
+    return spikes._with(durations=np.minimum(spikes.durations + time * spikes.open_ended, MAX_DURATION))
+
+
+class Fitted(Protocol):
+    """A classifier that has been trained."""
+
+    network_: Network
+
+
+Model: TypeAlias = Network | Fitted
+
+
+def as_network(model: Model) -> Network:
     """A network as it is, or the network of a fitted classifier."""
     network = getattr(model, "network_", model)
     if not isinstance(network, Network):

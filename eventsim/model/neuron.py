@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import ReadOnlyArrays
 from eventsim._base.limits import TIME_CONSTANTS
 
 PerNeuron: TypeAlias = float | NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class LIF:
+class LIF(ReadOnlyArrays):
     """A leaky integrate-and-fire neuron. Any number may instead be an array with one value per neuron.
 
     Between spikes, with ``I`` the synaptic current::
@@ -117,6 +118,16 @@ class LIF:
     def jump_gain(self) -> NDArray[np.float64]:
         """What an input of weight 1 adds to V at once."""
         return np.where(self.tau_s > 0, 0.0, 1.0)
+
+    @property
+    def response_time(self) -> float:
+        """The ms after its last input within which the neuron still answers it.
+
+        By then a current has fallen to exp(-10). A neuron that subtracts may also have spikes to catch up on, which
+        its refractory time held back; what it had stored has then fallen to a twentieth.
+        """
+        backlog = 3 * np.minimum(self.tau_m, 10 * self.refractory) * (self.reset_kind == "subtract")
+        return float(np.max(10 * self.tau_s + backlog))
 
     def current_response(self, elapsed: ArrayLike) -> NDArray[np.float64]:
         """What a current of 1 has added to V after ``elapsed`` ms, without loss of digits for close time constants."""

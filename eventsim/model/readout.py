@@ -1,19 +1,21 @@
 """How a network's activity becomes a decision."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.checks import agree, checked_labels, listed
+from eventsim._base.checks import checked_labels
 from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import ReadOnlyArrays
 from eventsim.model.neuron import PerNeuron
+
+_WIDEST_SCORES = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Readout:
+class Readout(ReadOnlyArrays):
     """The decision rule of a network.
 
     Args:
@@ -36,20 +38,19 @@ class Readout:
         if self.classes is not None:
             object.__setattr__(self, "classes", checked_labels(self.classes, len(self.classes)))
 
+    @property
+    def needs_spikes(self) -> bool:
+        return self.rule != "peak"
+
     def check_size(self, n_neurons: int) -> None:
         if self.classes is None or self._is_binary(n_neurons):
             return
         if not len(self.classes) or n_neurons % len(self.classes):
             raise EventsimError(f"the {n_neurons} readout neurons cannot be shared among {len(self.classes)} classes")
 
-    def warn_of_foreign(self, labels: NDArray[Any] | None) -> None:
-        """An accuracy of 0 would look like a bad model, when it is the labels that name the classes otherwise."""
-        if labels is None or self.classes is None or not len(labels):
-            return
-        distinct = np.unique(labels)
-        if not agree(self.classes[:, None], distinct).any():
-            ours, theirs = listed(self.classes), listed(distinct)
-            warnings.warn(f"none of the data's labels ({theirs}) is a class of the model ({ours})", stacklevel=3)
+    def counts_each_neuron(self, n_neurons: int) -> bool:
+        """Whether the scores are the spike counts of so many neurons that a log should not hold them a second time."""
+        return self.rule == "count" and self.classes is None and n_neurons > _WIDEST_SCORES
 
     def scores(self, activity: NDArray[Any], threshold: PerNeuron) -> NDArray[np.float64]:
         """``[sample, class]`` from each neuron's count or peak, ``[sample, neuron]``."""

@@ -5,34 +5,37 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from eventsim import io
 from eventsim._base.errors import EventsimError
-from eventsim.io import saving
+from eventsim.io import reading, saving
 from eventsim.io.native.models import is_model, read_classifier_state
+from eventsim.io.replacing import check_output
 from eventsim.plot import events, learning, traces
 from eventsim.plot.style import checked_index, new_figure, picture_format, save, spikes_of
 
 
-def draw_file(path: Path, output: Path, kind: str | None, source_dt: float | None = None, **options: Any) -> str:
+def draw_file(
+    path: Path, output: Path, kind: str | None, source_dt: float | None, overwrite: bool, **options: Any
+) -> str:
     """Draw a recording, log or model to ``output``, and return the kind of picture. Options of None are left out."""
     picture_format(output)
+    check_output(output, "picture", overwrite, [path])
     is_network = saving.holds_model(path)
     kinds = _OF_MODELS if is_network else _OF_SPIKES
     kind = kind or next(iter(kinds))
     if kind not in kinds:
         holds = "a model" if is_network else "spikes"
-        raise EventsimError(f"{path} holds {holds}, so --kind can be {', '.join(kinds)}, but not {kind!r}")
+        raise EventsimError(f"{path} holds {holds}, so `kind` can be {', '.join(kinds)}, but not {kind!r}")
     options = {name: value for name, value in options.items() if value is not None}
     if unused := set(options) - set(inspect.signature(kinds[kind]).parameters):
-        raise EventsimError(f"--{min(unused)} does not apply to --kind {kind}")
+        raise EventsimError(f"`{min(unused)}` does not apply to `kind={kind!r}`")
     if kind == "learning":
         state = read_classifier_state(path) if is_model(path) else None
         subject = state and state.fitted.get("history_")
     else:
-        subject = saving.load_network(path, source_dt) if is_network else io.open(path)
+        subject = saving.load_network(path, source_dt) if is_network else reading.open(path)
     figure, (ax,) = new_figure(size=(6, 5.5) if kind == "confusion" else (9, 4.5))
     kinds[kind](subject, ax, **options)
-    save(output, figure)
+    save(output, figure, overwrite=overwrite)
     return kind
 
 

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
-from eventsim.model.network import BIAS, INPUT, Connection, Network
+from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.network import Network
 from eventsim.plot.style import checked_index, color_of, draw_tiles, legend, literal, prepared
 from eventsim.simulation.running import as_network
 

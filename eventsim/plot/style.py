@@ -9,11 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from PIL.ExifTags import Base
+from PIL.Image import Exif
 
 from eventsim._base.atomic import PathLike, atomic
 from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
+from eventsim.io.replacing import PICTURE_MARK, check_output
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
@@ -97,9 +100,15 @@ def picture_format(path: PathLike) -> str:
     return suffix
 
 
-def save(path: PathLike, drawing: Axes | Figure, dpi: float = 150) -> None:
+def save(path: PathLike, drawing: Axes | Figure, dpi: float = 150, *, overwrite: bool = False) -> None:
     """Write a figure, or the one that holds some axes, whole or not at all. The suffix picks the format."""
     figure: Any = drawing.figure
     suffix = picture_format(path)
+    check_output(path, "picture", overwrite)
+    mark: dict[str, Any] = {"metadata": {"Creator": PICTURE_MARK}}
+    if suffix in ("jpg", "jpeg", "webp"):
+        exif = Exif()
+        exif[Base.Software] = PICTURE_MARK
+        mark = {"pil_kwargs": {"exif": exif}}
     with atomic(path) as partial:
-        figure.savefig(partial, format=suffix, dpi=dpi, bbox_inches="tight")
+        figure.savefig(partial, format=suffix, dpi=dpi, bbox_inches="tight", **mark)

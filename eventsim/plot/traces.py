@@ -35,7 +35,7 @@ def voltages(
     name = population or next(reversed(recorded), "")
     if name not in recorded:
         whose = f" of {name!r}" if name else ""
-        raise EventsimError(f"the data holds no voltages{whose}; record them with run --record, or record=")
+        raise EventsimError(f"the data holds no voltages{whose}; ask for them with `record` when simulating")
     available = recorded[name].neurons.tolist()
     checked_index("sample", sample, log.n_samples)
     if unknown := set(() if neurons is None else neurons) - set(available):

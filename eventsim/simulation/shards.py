@@ -19,7 +19,7 @@ from eventsim.io.fingerprint import fingerprint
 
 Result = TypeVar("Result")
 
-_SHARDS = 32  # at least, where the samples allow
+_SHARDS = 32  # a job is cut into at least this many, if it has the samples for that
 _LARGEST_SHARD = 4096
 _SHORT_JOB = 0.5  # seconds in which nothing is saved, since most jobs are over by then
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from eventsim import io
 from eventsim._base.atomic import PathLike
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats import NATIVE, for_output
-from eventsim.io.native.spikes import write_batches
-from eventsim.model.network import Network
+from eventsim.io.formats import NATIVE
+from eventsim.io.native.spikes import open_native, write_batches
+from eventsim.io.writing import checked_target, write
+from eventsim.model.network import Model
 from eventsim.simulation.running import Simulation
 from eventsim.simulation.shards import shard_folder
 
@@ -19,32 +19,51 @@ _FEW = 20  # unlabelled samples whose decisions are worth listing
 
 def simulate_to_file(
     path: PathLike,
-    network: Network | Any,
+    network: Model,
     spikes: Spikes | Log,
     backend: str | None = None,
     *,
     client: Any = None,
     provenance: Mapping[str, Any] | None = None,
-    **options: Any,
+    overwrite: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """As :func:`eventsim.simulate`, but the log streams to ``path``. Returns its totals and accuracy.
+    """As `simulate`, but the log streams to a file.
 
-    Finished shards are kept in a hidden folder beside ``path`` until the log is whole. The same call takes them up.
+    Finished shards are kept in a hidden folder beside it until the log is whole. The same call takes them up.
+
+    Args:
+        path: the log to write, in any format of `write`.
+        network: a `Network` or a fitted classifier.
+        spikes: the input, which may be left on disk by `open`.
+        backend: as for `simulate`.
+        client: a `dask.distributed.Client`, to spread the shards over its workers.
+        provenance: plain data to keep with the log.
+        overwrite: replace any file. By default only a log that eventsim wrote is replaced.
+        **settings: the other keywords of `simulate`.
+
+    Returns:
+        The `backend`, its `dt`, the numbers of `samples` and of each population's `spikes`, and the `accuracy`.
+
+    Example:
+        >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
+        >>> es.simulate_to_file("log.h5", network, es.Spikes.from_samples([([10.0], [0])]))["spikes"]
+        {'out': 1}
     """
-    path, simulation, spikes = Path(path), Simulation(network, backend, **options), as_spikes(spikes)
-    is_native = for_output(path).name == NATIVE
-    simulation.warn_of_rounding()
-    simulation.network.readout.warn_of_foreign(spikes.labels)
+    path, simulation = Path(path), Simulation(network, backend, **settings)
+    inputs = [getattr(as_spikes(spikes), "path", None)]
+    is_native = checked_target(path, None, ["log"], overwrite, inputs=inputs).name == NATIVE
+    spikes = simulation.accept(spikes)
     with shard_folder(path) as folder:
         whole = path if is_native else folder / "whole.shard"
         batches = simulation.shards(spikes, client, folder)
         whole.parent.mkdir(exist_ok=True)
         write_batches(whole, batches, provenance)
-        log = io.open(whole)
+        log = open_native(whole)
         assert isinstance(log, Log)
         if not is_native:
-            io.write(path, log, provenance=log.settings)
-    facts = {name: simulation.settings.get(name) for name in ("backend", "dt")} | {"samples": log.n_samples}
+            write(path, log, provenance=log.settings, overwrite=overwrite)
+    facts = {name: simulation.facts.get(name) for name in ("backend", "dt")} | {"samples": log.n_samples}
     if log.labels is None and log.decisions is not None and log.n_samples <= _FEW:
         facts["decisions"] = log.decisions.tolist()
     return facts | {"spikes": {name: spikes.n_events for name, spikes in log.items()}, "accuracy": log.accuracy}

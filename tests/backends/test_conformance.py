@@ -112,7 +112,7 @@ def test_jump_neurons_on_a_grid_agree_on_both_backends(layout, seed, dt):
     drawn = random_network(rng, cell=cell, grid=dt)
     network = es.Network(6, drawn.populations, drawn.connections, grid=3 * dt)
     spikes = random_spikes(rng, n_samples=3, n_events=300, duration=400 * dt, grid=dt)
-    exact, stepped = es.simulate(network, spikes), es.simulate(network, spikes, dt=dt, **CLOCKED)
+    exact, stepped = es.simulate(network, spikes, "event"), es.simulate(network, spikes, dt=dt, **CLOCKED)
     for name in network.populations:
         for found, expected in zip(exact[name], stepped[name], strict=True):
             assert_same_spikes(found, expected.times, expected.units, 1e-9)
@@ -178,7 +178,7 @@ def test_refractory_intervals_are_the_same_late_in_a_recording():
 
 def test_duration_cuts_and_extends(run):
     network, spikes = one_layer([[1.1]], es.LIF()), es.Spikes.from_samples([([1.0, 150.0], [0, 0])], 1)
-    assert [run(network, spikes, duration=d)["out"].n_events for d in (None, 2.0, 100.0, 200.0)] == [1, 0, 1, 2]
+    assert [run(network, spikes, duration=d)["out"].n_events for d in (None, 2.0, 100.0, 200.0)] == [2, 0, 1, 2]
 
 
 def test_voltages_past_the_end_of_a_sample_are_nan(run):

@@ -22,7 +22,7 @@ def answer(result):
 
 @pytest.mark.parametrize(
     ("kind", "training", "running"),
-    [("tempotron", [], []), ("ell", ["--hidden", "32-16", "--batch-size", 10], ["--backend", "clocked"])],
+    [("tempotron", [], []), ("ell", ["--hidden", "32-16", "--batch-size", 10], [])],
 )
 def test_run_decides_as_the_trained_classifier_predicts(cli, kind, training, running):
     trained = answer(cli("train", kind, "data.h5", "-o", "m.h5", "--epochs", 3, "--cv", 2, *training, "--json"))
@@ -40,7 +40,7 @@ def test_an_earlier_export_can_be_replaced(cli, output):
 
 def test_run_says_when_its_decisions_need_care(cli):
     es.save("silent.h5", es.Network(512, {"out": es.Population(2)}, grid=10.0))
-    notes = cli("run", "silent.h5", "data.h5", "-o", "log.h5").err
+    notes = cli("run", "silent.h5", "data.h5", "-o", "log.h5", "--backend", "event").err
     assert "--backend clocked runs it as trained" in notes
     assert "every decision is a tie" in notes
 
@@ -79,7 +79,7 @@ def test_run_writes_any_format_and_records_voltages(cli, folder):
         ("train tempotron data.h5 -o out.h5 --tau-m -1", "tau_m must be"),
         ("train tempotron data.h5 -o out.csv", "model file"),
         ("convert data.h5 model.h5", "exists and holds a model"),
-        ("train tempotron data.h5 -o other.h5", "exists and holds spikes"),
+        ("train tempotron data.h5 -o other.h5", "exists and holds a recording"),
         ("convert data.h5 lab.nwb", "not written by eventsim"),
         ("info cut.h5", "cut.h5 is cut off"),
         ("demo .", "did not make"),
@@ -95,8 +95,12 @@ def test_run_writes_any_format_and_records_voltages(cli, folder):
 )
 def test_a_mistake_is_one_line_and_changes_nothing(cli, folder, arguments, message):
     (folder / "cut.h5").write_bytes((folder / "data.h5").read_bytes()[:5000])
-    for name in ("notes.h5", "out.h5", "log.h5"):
+    for name in ("notes.h5", "log.h5"):
         (folder / name).write_text("earlier work")
+    if arguments.startswith("train"):
+        es.save("out.h5", es.load("model.h5"))
+    else:
+        es.write("out.h5", es.simulate(es.load("model.h5"), es.read("data.h5")))
     es.write("other.h5", es.generate.poisson(4, 5, 10.0, 100.0, seed=0))
     with h5py.File("lab.nwb", "w") as file:
         file["units/spike_times"] = [0.5]

@@ -227,4 +227,15 @@ def test_decisions_that_are_all_ties_recommend_no_step():
     report = es.compare(network, spikes, 0.1, tolerance=es.Tolerance(decisions=0.01))
     assert report.recommended_dt is None
     assert "all ties" in report.verdict
-    assert es.compare(network, spikes, 0.1).recommended_dt == 0.1
+    assert es.compare(network, spikes, 0.1).recommended_dt is None
+
+
+def test_a_reference_at_chance_gets_no_step_unless_only_spikes_are_limited():
+    spikes = es.generate.moving_shapes(80, seed=0)
+    model = es.Tempotron(max_epochs=10, random_state=0).fit(spikes)
+    assert es.compare(model, spikes, 0.1).recommended_dt == 0.1
+    shuffled = spikes.replace(labels=np.random.default_rng(0).permutation(spikes.labels))
+    report = es.compare(model, shuffled, 0.1)
+    assert not report.passed
+    assert "chance is 25%" in report.verdict
+    assert es.compare(model, shuffled, 0.1, tolerance=es.Tolerance(spikes=0.05)).recommended_dt == 0.1

@@ -27,7 +27,8 @@ def files(tmp_path, monkeypatch):
             es.Connection(NAME, "out", rng.normal(0.1, 0.1, (12, 3))),
         ],
     )
-    spikes = es.generate.poisson(6, 20, 40.0, 100.0, seed=0).replace(labels=np.arange(6) % 3)
+    spikes = es.generate.poisson(6, 20, 40.0, 100.0, seed=0)
+    spikes = spikes.replace(labels=es.simulate(network, spikes).decisions)
     es.save("model.h5", network)
     es.write("data.h5", spikes)
     es.write("exact.h5", es.simulate(network, spikes))
@@ -95,12 +96,12 @@ def test_the_reports_command_repeats_it(files, cli):
     ],
 )
 def test_mistakes_get_one_message_and_spare_the_earlier_report(files, cli, arguments, message):
-    (files / "report.html").write_text("earlier")
+    (files / "report.html").write_text(earlier := "<!DOCTYPE html><title>eventsim: earlier</title>")
     before = set(files.iterdir())
     result = cli("compare", *arguments, "-o", "report.html")
     assert (result.status, result.out, len(result.err.splitlines())) == (1, "", 1)
     assert message in result.err
-    assert (set(files.iterdir()), (files / "report.html").read_text()) == (before, "earlier")
+    assert (set(files.iterdir()), (files / "report.html").read_text()) == (before, earlier)
 
 
 def test_logs_of_other_samples_are_refused(files):

@@ -38,7 +38,7 @@ def test_round_trip(tmp_path, to, kind, any_size):
 
 
 def test_shd_holds_one_population(tmp_path):
-    with pytest.raises(es.EventsimError, match="--population"):
+    with pytest.raises(es.EventsimError, match="`population`"):
         exported(tmp_path, "shd", awkward_log())
 
 

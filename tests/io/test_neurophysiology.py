@@ -58,7 +58,7 @@ def test_trials_from_a_separate_table(tmp_path):
     spikes = saved(tmp_path / "s.csv", "time_s,unit\n0.25,0\n1.75,1\n")
     table = saved(tmp_path / "t.csv", "Session 4\n\nOnset;Odour\n0,2;mint\n1,5;007\n")
     options = {"trials": table, "align": "onset", "window": (0, 500), "label": "odour"}
-    with pytest.raises(es.EventsimError, match="--trial-time-unit"):
+    with pytest.raises(es.EventsimError, match="`trial_time_unit`"):
         es.read(spikes, **options)
     trials = es.read(spikes, trial_time_unit="s", **options)
     assert (events_of(trials), trials.labels.tolist()) == ([(0, 50, 0), (1, 250, 1)], ["mint", "007"])

@@ -221,7 +221,7 @@ def test_a_convolution_too_large_to_unroll_is_refused(tmp_path):
 def test_bad_files_get_one_clear_error(tmp_path):
     path = written(tmp_path, {"n": nir.IF(ONE, ONE)}, shape=[2])
     for source_dt in (None, 0, np.nan):
-        with pytest.raises(es.EventsimError, match="--source-dt"):
+        with pytest.raises(es.EventsimError, match="`source_dt`"):
             es.load(path, source_dt)
     with h5py.File(path, "r+") as file:
         del file["node/nodes/n/r"]

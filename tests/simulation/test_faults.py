@@ -53,11 +53,11 @@ def test_a_kill_while_writing_leaves_the_earlier_file_or_a_whole_new_one(cli, fo
     for delay in np.random.default_rng(0).uniform(0, [0.002, 0.03]):
         output.write_text("earlier")
         partial.unlink(missing_ok=True)
-        with started(command) as process:
+        with started(f"{command} --force") as process:
             wait_until(partial.exists, process)
             time.sleep(delay)
         assert output.read_bytes() == b"earlier" or WRITERS[command](output) is not None
-    assert cli(*command.split()).status == 0
+    assert cli(*command.split(), "--force").status == 0
     assert WRITERS[command](output) is not None
     assert sorted(path.name for path in folder.iterdir()) == ["data.h5", "model.h5", output.name]
 

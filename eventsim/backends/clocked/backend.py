@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_WAITING_INPUTS
 from eventsim._base.timing import steps_in
@@ -15,9 +16,9 @@ from eventsim.backends.clocked.inputs import DeviceEvents, binned
 from eventsim.backends.clocked.neuron import Cell
 from eventsim.backends.clocked.recorder import Recorder
 from eventsim.backends.clocked.rounding import roundings
-from eventsim.backends.clocked.stepping import Layer, Stepper
+from eventsim.backends.clocked.stepping import PopulationState, Stepper
 from eventsim.backends.clocked.synapses import EventSynapses, RasterSynapses
-from eventsim.backends.protocol import Activity, Request
+from eventsim.backends.protocol import Activity, Request, Settings
 from eventsim.data.spikes import Spikes
 from eventsim.model.network import Network
 
@@ -29,16 +30,19 @@ _MOST_ROWS = 2**23  # samples times steps in one batch
 
 
 class ClockedBackend:
-    def __init__(self, network: Network, request: Request, dt: float, device: str | None, dtype: Any) -> None:
-        self.network, self.request, self.dt = network, request, dt
-        self._like = like = torch.zeros(0, dtype=devices.checked_dtype(dtype), device=devices.checked_device(device))
+    smallest_shard = 32
+
+    @devices.explaining_memory()
+    def __init__(self, network: Network, request: Request, settings: Settings) -> None:
+        if settings.dt is None and network.grid is None:
+            raise EventsimError("the clocked backend needs a time step: give `dt` in ms")
+        self.network, self.request = network, request
+        self.dt = dt = checked_time("dt", network.grid if settings.dt is None else settings.dt)
+        dtype = settings.dtype or (network.training and network.training.dtype) or "float64"
+        device = devices.checked_device(settings.device)
+        self._like = like = torch.zeros(0, dtype=devices.checked_dtype(dtype), device=device)
         self._dtype = devices.dtype_name(dtype)
-        self.settings = {
-            "dt": dt,
-            "device": str(like.device),
-            "dtype": self._dtype,
-            "roundings": roundings(network, dt),
-        }
+        self.facts = {"dt": dt, "device": str(like.device), "dtype": self._dtype, "roundings": roundings(network, dt)}
         self._rasters = devices.uses_rasters(like.device)
         kind = RasterSynapses if self._rasters else EventSynapses
         self._synapses = [kind(c, network, dt, like) for c in network.connections]
@@ -51,15 +55,19 @@ class ClockedBackend:
                     "use a larger step or the event backend"
                 )
 
-    def batch_size(self, longest: float) -> int:
+    def run(self, spikes: Spikes) -> Iterator[Activity]:
+        return map(self._run_batch, spikes.batches(max_samples=self._batch_size(spikes.durations.max(initial=0))))
+
+    def _batch_size(self, longest: float) -> int:
         """How many samples of up to ``longest`` ms to run side by side."""
         longest_lag = max((s.longest for s in self._synapses), default=0)
         by_delays = 16 * _CHUNK_VALUES[self._rasters] // (self._width * (longest_lag + 1))
         by_steps = _MOST_ROWS // (int(steps_in(longest, self.dt)) + 1)
         return max(1, min(max(_STEP_VALUES[self._rasters] // self._width, 16), by_delays, by_steps))
 
+    @devices.explaining_memory()
     @torch.inference_mode()
-    def run(self, spikes: Spikes) -> Activity:
+    def _run_batch(self, spikes: Spikes) -> Activity:
         steps = steps_in(spikes.durations, self.dt)
         recorder = Recorder(self.network, self.request, spikes, steps, self.dt, self._like)
         if len(spikes):
@@ -80,7 +88,7 @@ class ClockedBackend:
         for name, population in self.network.populations.items():
             cell = Cell.of(population.cell, self.dt, self._like.dtype, self._like.device)
             longest_lag = max((s.longest for s in self._synapses if s.target == name), default=0)
-            layers[name] = Layer(population, cell, chunk, n_samples, longest_lag)
+            layers[name] = PopulationState(population, cell, chunk, n_samples, longest_lag)
         for name, neurons in self.request.record.items():
             layers[name].probe(neurons)
         if self.network.readout.rule == "peak":

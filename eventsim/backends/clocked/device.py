@@ -1,8 +1,11 @@
 """Choosing a device, and all the code that only CUDA runs: fusing elementwise work and replaying graphs."""
 
+import gc
+import os
 import threading
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,12 +18,49 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MOST_GRAPHS = 64
 _MOST_VARIANTS = 256  # of one compiled function: there are more kinds of neuron than torch's default allows
-_launching = threading.Lock()  # a capture must not meet another thread's capture or compilation
+launching = threading.RLock()  # a capture must not meet another thread's capture or compilation
+
+
+def _after_fork() -> None:
+    """OpenMP's threads do not survive a fork, and a child that asked for them would wait for ever."""
+    global launching
+    torch.set_num_threads(1)
+    launching = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def cuda_works() -> bool:
+    """torch also counts a card that its build has no kernels for, so the only sure test is a small operation."""
+    if not torch.cuda.is_available():
+        return False
+    try:
+        return (torch.ones(2, device="cuda") + 1).sum().item() == 4
+    except (RuntimeError, AssertionError) as error:
+        warnings.warn(f"running on the CPU, since torch cannot use the GPU: {str(error).splitlines()[0]}", stacklevel=2)
+        return False
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    """Turn running out of memory in torch, on any device, into a message."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+            raise
+        raise EventsimError(
+            "out of memory on the clocked backend; use a smaller `batch_size` in training, fewer units (`downsample`) "
+            "or neurons, or `device='cpu'` if this was a GPU"
+        ) from None
 
 
 def checked_device(name: str | torch.device | None) -> torch.device:
-    """The named device, or by default CUDA where there is one."""
-    name = ("cuda" if torch.cuda.is_available() else "cpu") if name is None else str(name)
+    """The named device, or by default CUDA where it works."""
+    name = ("cuda" if cuda_works() else "cpu") if name is None else str(name)
     kind, _, index = name.partition(":")
     if name != "cpu" and not (kind == "cuda" and (index.isdigit() or name == kind)):
         raise EventsimError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}")
@@ -44,6 +84,11 @@ def checked_dtype(dtype: Any) -> torch.dtype:
 def uses_rasters(device: torch.device) -> bool:
     """Whether activity travels as rasters on this device, and not as lists of events."""
     return device.type != "cpu"
+
+
+def captures(device: torch.device) -> bool:
+    """Whether repeated work is replayed as a graph on this device."""
+    return device.type == "cuda"
 
 
 def follow_torch_threads() -> None:
@@ -77,6 +122,18 @@ def _can_compile(device: torch.device) -> bool:
     return True
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an old graph or tensor in the middle of a capture would invalidate it."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Replay:
     """Calls work that touches only lasting tensors, in place. On CUDA, repeated calls replay a graph.
 
@@ -88,13 +145,13 @@ class Replay:
         self._device = device
         self._graphs: dict[Hashable, torch.cuda.CUDAGraph | None] = {}
         self._pool: Any = None
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._stream = torch.cuda.Stream(device) if captures(device) else None
 
     def __call__(self, key: Hashable, work: Callable[[], object]) -> None:
-        if self._device.type != "cuda":
+        if not captures(self._device):
             work()
             return
-        with _launching, torch.cuda.device(self._device):
+        with launching, torch.cuda.device(self._device):
             if key not in self._graphs:
                 if len(self._graphs) < _MOST_GRAPHS:
                     self._graphs[key] = None
@@ -103,7 +160,10 @@ class Replay:
             graph = self._graphs[key]
             if graph is None:
                 graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+                with (
+                    _without_collection(),
+                    torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"),
+                ):
                     work()
                 self._graphs[key] = graph
                 self._pool = graph.pool()  # no graph leaves a result in its own memory, so they can share it

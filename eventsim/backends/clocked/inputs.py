@@ -104,20 +104,58 @@ class DeviceEvents:
 
     def __init__(self, events: Events, device: torch.device) -> None:
         steps, _, places = events.coordinates()
+        self._n_units = events.n_units
         self._bounds = np.diff(events.bounds, prepend=events.bounds[:, :1]).cumsum().reshape(events.bounds.shape)
         self._steps, self._units, self._values = (
             torch.from_numpy(column).to(device)
             for column in (steps.astype(np.int32), events.units[places].astype(np.int32), events.values[places])
         )
 
+    def counts(self, samples: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The number of events in each step, over the chosen samples."""
+        return np.diff(self._bounds[samples]).sum(axis=0)
+
     def fill(self, raster: Tensor, samples: NDArray[np.int64], first_step: int = 0) -> None:
         """Write the chosen samples, from ``first_step`` on, to a ``[step, sample, unit]`` raster."""
-        edges = np.minimum([[first_step], [first_step + len(raster)]], len(self._bounds.T) - 1)
-        starts, stops = self._bounds[samples, edges]
-        offsets = offsets_of(stops - starts)
-        plan = torch.from_numpy(np.stack([stops - starts, starts - offsets[:-1]]))
-        counts, shifts = plan.to(raster.device, non_blocking=True)
-        columns = torch.repeat_interleave(counts, output_size=int(offsets[-1]))
-        places = torch.arange(len(columns), device=raster.device) + shifts[columns]
+        columns, places = self._chosen(samples, first_step, first_step + len(raster))
         rows = (self._steps[places].long() - first_step) * raster.shape[1] + columns
         raster.zero_().view(-1).index_copy_(0, rows * raster.shape[2] + self._units[places], self._values[places])
+
+    def by_step(self, samples: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
+        """The events of the chosen samples in order of step: each one's place in ``[sample, unit]``, and its value."""
+        columns, places = self._chosen(samples, 0, len(self._bounds.T))
+        order = self._steps[places].argsort(stable=True)
+        return (columns * self._n_units + self._units[places])[order], self._values[places][order]
+
+    def _chosen(self, samples: NDArray[np.int64], first_step: int, last_step: int) -> tuple[Tensor, Tensor]:
+        """For each event of these samples and steps, which of the samples it belongs to, and where it is stored."""
+        starts, stops = self._bounds[samples, np.minimum([[first_step], [last_step]], len(self._bounds.T) - 1)]
+        offsets, device = offsets_of(stops - starts), self._values.device
+        plan = torch.from_numpy(np.stack([stops - starts, starts - offsets[:-1]]))
+        counts, shifts = plan.to(device, non_blocking=True)
+        columns = torch.repeat_interleave(counts, output_size=int(offsets[-1]))
+        return columns, torch.arange(len(columns), device=device) + shifts[columns]
+
+
+@dataclass(frozen=True)
+class DeviceFrame:
+    """The events of one step of a batch on a device: ``places`` and ``values`` from ``bounds[0]`` to ``bounds[1]``.
+
+    A replayed graph needs fixed shapes, so it reads ``room`` events, and masks those past the step's own.
+    """
+
+    places: Tensor
+    values: Tensor
+    bounds: Tensor
+    room: int
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def raster(self) -> Tensor:
+        """``[1, sample, unit]``, made anew each time so that only the events are held."""
+        slots = self.bounds[0] + torch.arange(self.room, device=self.bounds.device)
+        is_own, slots = slots < self.bounds[1], slots.clamp(max=len(self.places) - 1)
+        raster = self.values.new_zeros(self.shape[0] * self.shape[1])
+        return raster.index_add_(0, self.places[slots] * is_own, self.values[slots] * is_own).view(1, *self.shape)

@@ -10,7 +10,7 @@ from torch import Tensor
 from eventsim._base.errors import SpikeBudgetError
 from eventsim._base.timing import INSTANT, step_of
 from eventsim.backends.clocked.inputs import Events
-from eventsim.backends.clocked.stepping import Layer
+from eventsim.backends.clocked.stepping import PopulationState
 from eventsim.backends.protocol import Activity, Request
 from eventsim.data.log import Voltages
 from eventsim.data.spikes import Spikes, offsets_of
@@ -38,7 +38,7 @@ class Recorder:
             for name, neurons in request.record.items()
         }
 
-    def take(self, first: int, activity: dict[str, Any], layers: dict[str, Layer]) -> None:
+    def take(self, first: int, activity: dict[str, Any], layers: dict[str, PopulationState]) -> None:
         """Keep what is wanted of the chunk that starts at step ``first``."""
         for name, log in self._logs.items():
             log.add(first, activity[name])

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.timing import nearest_steps
-from eventsim.model.network import Connection, Network
+from eventsim.model.connection import Connection
+from eventsim.model.network import Network
 
 
 def lags_of(connection: Connection, network: Network, dt: float) -> NDArray[np.int64]:

@@ -17,7 +17,7 @@ from eventsim.backends.clocked.neuron import Cell, State, integrate, step
 from eventsim.model.network import Network, Population
 
 
-class Layer:
+class PopulationState:
     """The tensors of one population, for a fixed number of samples and steps per chunk."""
 
     def __init__(self, population: Population, cell: Cell, chunk: int, n_samples: int, longest_lag: int) -> None:
@@ -67,7 +67,9 @@ class Layer:
 class Stepper:
     """Runs the layers of a network through one chunk."""
 
-    def __init__(self, network: Network, layers: dict[str, Layer], synapses: Sequence[Any], rasters: bool) -> None:
+    def __init__(
+        self, network: Network, layers: dict[str, PopulationState], synapses: Sequence[Any], rasters: bool
+    ) -> None:
         self.layers, self._synapses, self._groups = layers, synapses, network.groups
         self._activity = (lambda raster: raster) if rasters else raster_to_events
 

@@ -14,7 +14,8 @@ from eventsim.backends.clocked.channels import add_channels, by_position
 from eventsim.backends.clocked.inputs import Events
 from eventsim.backends.clocked.rounding import lags_of
 from eventsim.backends.clocked.tiles import tiled
-from eventsim.model.network import Connection, Network
+from eventsim.model.connection import Connection
+from eventsim.model.network import Network
 
 _LARGEST_DENSE = 2**26  # a GPU multiplies a dense matrix of up to this many entries faster than a sparse one
 _LARGEST_PRODUCT = 2**26  # values at a time, over all delays
@@ -68,7 +69,7 @@ class RasterSynapses(Synapses):
         from scipy.sparse import csr_array
 
         # Each delay gets a block of columns of its own.
-        (n_sources, n_targets), (starts, targets, weights, _) = connection.weights.shape, connection.synapses()
+        (n_sources, n_targets), (starts, targets, weights, _) = connection.shape, connection.synapses()
         columns = (lags - self.shortest) * n_targets + targets
         wide = csr_array((weights, columns, starts), (n_sources, self._spread * n_targets))
         if n_sources * wide.shape[1] <= _LARGEST_DENSE:

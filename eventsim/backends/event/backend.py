@@ -1,33 +1,62 @@
 """The event backend as the simulation sees it: batches in, activity out, on any number of threads."""
 
+import warnings
+from collections.abc import Iterator
 from threading import Event
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numba import config
 from numpy.typing import NDArray
 
-from eventsim._base.errors import SpikeBudgetError
-from eventsim._base.timing import INSTANT
+from eventsim._base.errors import EventsimError, SpikeBudgetError
+from eventsim._base.parallel import on_threads
 from eventsim.backends.event.driver import Engine
 from eventsim.backends.event.peaks import Trains
 from eventsim.backends.event.stream import Stream
-from eventsim.backends.protocol import Activity, Request
+from eventsim.backends.protocol import Activity, Request, Settings
 from eventsim.data.log import Voltages
-from eventsim.data.outofcore.lazy import LazySpikes, details_of
-from eventsim.data.spikes import BATCH_EVENTS, Spikes, offsets_of
+from eventsim.data.outofcore.lazy import LazySpikes
+from eventsim.data.shaping.units import side_by_side
+from eventsim.data.spikes import BATCH_EVENTS, Spikes, details_of
 from eventsim.model.network import Network
 
 _idle: WeakKeyDictionary[Network, list[Engine]] = WeakKeyDictionary()
 """Engines kept between calls, since laying out a small network takes longer than running it."""
 
 
+_BATCH_EVENTS = 2**17
+"""Input events in one batch: enough to hide Python's share, and still within the cache."""
+
+_WORTH_A_THREAD = 200_000
+"""Synaptic events, roughly, below which starting threads takes longer than the work."""
+
+
 class EventBackend:
-    def __init__(self, network: Network, request: Request) -> None:
+    smallest_shard = 1
+
+    def __init__(self, network: Network, request: Request, settings: Settings) -> None:
+        if settings.device not in (None, "cpu"):
+            raise EventsimError("the event backend runs on the CPU; a `device` is for the clocked backend")
+        if settings.dt is not None:
+            warnings.warn("the event backend has no time step, so `dt` is not used", stacklevel=4)
         self.network, self.request = network, request
+        self.facts: dict[str, Any] = {}
+        self._threads = settings.threads or config.NUMBA_NUM_THREADS
         self._engines = _idle.setdefault(network, [])
 
-    def run(self, spikes: Spikes, stop: Event | None = None) -> Activity:
-        """Simulate one batch. Several threads may call this at once; ``stop`` interrupts them."""
+    def run(self, spikes: Spikes) -> Iterator[Activity]:
+        if len(spikes) <= 1:
+            return map(self._run_batch, [spikes])
+        neurons = sum(population.size for population in self.network.populations.values())
+        threads = self._threads if (spikes.n_events + len(spikes)) * (neurons + 64) > _WORTH_A_THREAD else 1
+        share = -(-len(spikes) // (8 * threads)) if threads > 1 else len(spikes)
+        batches = (spikes[rows] for rows in spikes.batch_bounds(_BATCH_EVENTS, min(share, max(1, 2**20 // neurons))))
+        return on_threads(self._run_batch, batches, threads) if threads > 1 else map(self._run_batch, batches)
+
+    def _run_batch(self, spikes: Spikes, stop: Event | None = None) -> Activity:
+        """Several threads may call this at once; ``stop`` interrupts them."""
         voltages: dict[str, Voltages] = {}
         if self._can_stream(spikes):
             logs = self._streamed(spikes, stop)
@@ -55,7 +84,7 @@ class EventBackend:
 
     def _streamed(self, sample: Spikes, stop: Event | None) -> dict[str, Spikes]:
         parts: dict[str, list[Spikes]] = {name: [] for name in {*self.request.keep, self.network.readout.population}}
-        for piece in Stream(self.network, self.request.max_spikes).play(sample):
+        for piece in Stream(self.network, self.request.max_spikes).pieces_of(sample):
             if stop is not None and stop.is_set():
                 raise KeyboardInterrupt
             for name, pieces in parts.items():
@@ -76,24 +105,6 @@ class EventBackend:
         if not incoming:
             return np.full((len(spikes), population.size), population.cell.rest)
         sources = logs | network.sources(spikes)
-        arrivals = _merged([(sources[c.source], c.delay) for c in incoming])
+        arrivals = side_by_side([sources[c.source] for c in incoming], [c.delay for c in incoming])
         weights = np.concatenate([c.dense() for c in incoming]).T
         return population.cell.rest + Trains.of(arrivals, population.cell).peaks(weights)[1]
-
-
-def _merged(delayed: list[tuple[Spikes, float]]) -> Spikes:
-    """What arrives from several sources, whose units are numbered one after the other."""
-    first, delay = delayed[0]
-    if len(delayed) == 1 and delay == 0:
-        return first
-    shifts = offsets_of([source.n_units for source, _ in delayed])
-    samples = np.concatenate([source.sample_indices for source, _ in delayed])
-    times = np.concatenate([source.times + delay for source, delay in delayed])
-    units = np.concatenate([source.units + shift for (source, _), shift in zip(delayed, shifts, strict=False)])
-    amplitudes = np.concatenate([np.ones(s.n_events) if s.amplitudes is None else s.amplitudes for s, _ in delayed])
-    order = np.lexsort((times, samples))
-    order = order[(times * (1.0 + INSTANT) < first.durations[samples])[order]]
-    offsets = offsets_of(np.bincount(samples[order], minlength=len(first)))
-    return Spikes(
-        times[order], units[order], offsets, n_units=shifts[-1], durations=first.durations, amplitudes=amplitudes[order]
-    )

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from eventsim._base.memory import aligned
 from eventsim.backends.event import tables
-from eventsim.model.network import BIAS, INPUT, Connection, Network, Population
+from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.network import Network, Population
 from eventsim.model.neuron import LIF
 
 _RESET_KINDS = {"subtract": tables.SUBTRACT, "hold": tables.HOLD, "shunt": tables.SHUNT}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
-from eventsim._base.timing import positive_time
 from eventsim.backends.event import tables
 from eventsim.backends.event.driver import Engine
 from eventsim.data.log import Log
@@ -41,7 +41,7 @@ class Stream:
 
         Times, both given and returned, count from the start of the run.
         """
-        until = positive_time("until", until)
+        until = checked_time("until", until)
         graded = None if amplitudes is None else [amplitudes]
         piece = Spikes.from_samples([(times, units)], self.network.n_inputs, until, amplitudes=graded)
         if (earliest := piece.times.min(initial=until)) < self.time:
@@ -71,7 +71,10 @@ class Stream:
 
     def play(self, recording: Spikes) -> Iterator[Log]:
         """Feed a whole one-sample recording, which may be left on disk by :func:`eventsim.open`, piece by piece."""
-        self.network.check_input(recording)
+        return self.pieces_of(self.network.accept(recording))
+
+    def pieces_of(self, recording: Spikes) -> Iterator[Log]:
+        """As `play`, for a recording that the network has already accepted."""
         if len(recording) != 1:
             raise EventsimError(f"a stream plays one sample, such as spikes[0], not {len(recording)}")
         waiting: list[Any] = [np.zeros(0), np.zeros(0, np.uint32), np.zeros(0)]

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_DURATION, MAX_SAMPLES, MAX_UNITS
 from eventsim.data.account import tally
-from eventsim.data.outofcore.lazy import LazySpikes, details_of
+from eventsim.data.outofcore.lazy import LazySpikes
 from eventsim.data.outofcore.sorter import Sorter
-from eventsim.data.outofcore.spool import Columns, Spool
+from eventsim.data.outofcore.spool import Columns, Spool, block_slices
 from eventsim.data.outofcore.timebase import since
-from eventsim.data.spikes import DEFAULT_TICK, Spikes, offsets_of
+from eventsim.data.spikes import Spikes, offsets_of
 
 Renumber: TypeAlias = Callable[[NDArray[np.uint32]], NDArray[Any]]
 
@@ -47,6 +47,15 @@ class Collector:
         self.earliest, self.latest = min(self.earliest, earliest), max(self.latest, latest)
         self.highest_unit = max(self.highest_unit, int(highest))
         self._store(times, units, samples, amplitudes)
+
+    def as_graded(self) -> Collector:
+        """A collector with the same events, each of amplitude 1, that takes graded ones too."""
+        graded = Collector(graded=True)
+        events = self._sorter.finish()
+        for rows in block_slices(events.length):
+            columns = events.read([rows])
+            graded.add(columns["times"], columns["units"], columns["groups"])
+        return graded
 
     def _store(self, times: NDArray[np.float64], units: ArrayLike, samples: ArrayLike, amplitudes: Any) -> None:
         if self.graded and amplitudes is not None and not np.isfinite(amplitudes).all():
@@ -78,12 +87,12 @@ class Collector:
         if self.earliest < shift:
             raise EventsimError(
                 f"an event has the negative time {self.earliest:g} ms. If times count from a stimulus, "
-                f"say where samples begin, as in --start {math.floor(self.earliest)}"
+                f"say where samples begin, as in `start={math.floor(self.earliest)}`"
             )
         if self.latest - shift > MAX_DURATION:
             raise EventsimError(
                 f"an event lies at {self.latest - shift:g} ms, past the limit of {MAX_DURATION:g} ms for a sample. "
-                "Check the time unit, or say where the recording begins with --start"
+                "Check the time unit, or say where the recording begins with `start`"
             )
         n_units = n_units or self.highest_unit + 1
         if renumber is None and self.highest_unit >= n_units:
@@ -92,11 +101,8 @@ class Collector:
         events = self._sorter.finish()
         counts, last_times = self._sorter.group_facts(n_samples)
         last_times = since(np.where(counts > 0, last_times, shift), shift)
-        if details.get("durations") is None:
-            details["durations"] = last_times + (details.get("resolution") or DEFAULT_TICK)
-        spikes = _SpooledSpikes(events, counts, self.graded, renumber, shift, n_units=n_units, **details)
-        if (late := last_times >= spikes.durations).any():
-            raise EventsimError(f"sample {late.argmax()} has an event at {last_times[late][0]:g} ms, past its end")
+        spikes = _SpooledSpikes(events, counts, self.graded, renumber, shift)
+        spikes._set_details(last_times, n_units=n_units, **details)
         return spikes if events.spilled else spikes.load()
 
 
@@ -126,24 +132,21 @@ class Importer(Collector):
 
 
 class _SpooledSpikes(LazySpikes):
-    def __init__(
-        self,
-        events: Spool,
-        counts: NDArray[np.int64],
-        graded: bool,
-        renumber: Renumber | None,
-        shift: float,
-        **details: Any,
-    ) -> None:
-        self._set_units(*(details.get(name) for name in ("n_units", "unit_shape", "unit_ids", "resolution")))  # type: ignore[arg-type]
-        self.offsets = offsets_of(counts)
-        self._set_samples(*(details.get(name) for name in ("durations", "labels", "class_names", "origins")))  # type: ignore[arg-type]
-        self._events, self.graded, self._renumber, self._shift = events, graded, renumber, shift
-        self._starts = self.offsets[:-1]
+    _events: Spool
+    _renumber: Renumber | None
+    _shift: float
 
-    def _assembled(self, events: Columns) -> Spikes:
+    def __init__(
+        self, events: Spool, counts: NDArray[np.int64], graded: bool, renumber: Renumber | None, shift: float
+    ) -> None:
+        offsets = offsets_of(counts)
+        self._set(
+            offsets=offsets, _starts=offsets[:-1], graded=graded, _events=events, _renumber=renumber, _shift=shift
+        )
+
+    def _fill(self, loaded: Spikes, events: Columns) -> None:
         """The collector has checked the events, so they are not checked again."""
-        return Spikes.__new__(Spikes)._with(offsets=self.offsets, amplitudes=None, **details_of(self))._with(**events)
+        loaded._set(**events)
 
     def _read(self, runs: list[slice]) -> Columns:
         columns = self._events.read(runs, ["times", "units", *(["amplitudes"] if self.graded else [])])

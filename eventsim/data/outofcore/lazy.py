@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eventsim.data.outofcore import spool
 from eventsim.data.outofcore.spool import Columns, block_slices
-from eventsim.data.spikes import Spikes, contiguous_runs
+from eventsim.data.spikes import PER_EVENT, Spikes, contiguous_runs, details_of
 
 
 class LazySpikes(Spikes):
@@ -22,6 +22,7 @@ class LazySpikes(Spikes):
 
     graded: bool
     _starts: NDArray[np.int64]
+    _places: NDArray[np.uint32] | None = None
 
     def _read(self, runs: list[slice]) -> Columns:
         """``times``, ``units`` and, if graded, ``amplitudes`` of these rows."""
@@ -35,18 +36,20 @@ class LazySpikes(Spikes):
         """Copies and pickles leave loaded events behind."""
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
-    def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(self.__getstate__())
-        return twin
-
     def load(self) -> Spikes:
         if "_loaded" in vars(self):
             return self._loaded
-        return self._assembled(self._read(contiguous_runs(self._starts, self._starts + self.counts)))
+        loaded = Spikes.__new__(Spikes)._set(offsets=self.offsets, amplitudes=None, **details_of(self))
+        self._fill(loaded, self._read(contiguous_runs(self._starts, self._starts + self.counts)))
+        return loaded if self._places is None else loaded._reordered(self._places)
 
-    def _assembled(self, events: Columns) -> Spikes:
-        return Spikes(offsets=self.offsets, **details_of(self), **events)  # type: ignore[arg-type]
+    def _fill(self, loaded: Spikes, events: Columns) -> None:
+        """Give ``loaded`` its events, checked."""
+        loaded._set_events(events["times"], events["units"], self.offsets, events.get("amplitudes"))
+        loaded._check_within(loaded._last_times())
+
+    def _reordered(self, places: NDArray[np.uint32]) -> Spikes:
+        return self._with(_places=places if self._places is None else places[self._places])
 
     @cached_property
     def _loaded(self) -> Spikes:
@@ -55,12 +58,12 @@ class LazySpikes(Spikes):
     def __getattr__(self, name: str) -> Any:
         if name == "amplitudes" and not self.graded:
             return None
-        if name in ("times", "units", "amplitudes"):
+        if name in PER_EVENT:
             return getattr(self._loaded, name)
         raise AttributeError(name)
 
 
-class Block(NamedTuple):
+class EventBlock(NamedTuple):
     """Consecutive events, with the sample of each."""
 
     times: NDArray[np.float64]
@@ -68,9 +71,9 @@ class Block(NamedTuple):
     samples: NDArray[np.int64]
     amplitudes: NDArray[np.float64] | None
 
-    def pick(self, rows: Any) -> Block:
+    def pick(self, rows: Any) -> EventBlock:
         amplitudes = None if self.amplitudes is None else self.amplitudes[rows]
-        return Block(self.times[rows], self.units[rows], self.samples[rows], amplitudes)
+        return EventBlock(self.times[rows], self.units[rows], self.samples[rows], amplitudes)
 
 
 def pieces(spikes: Spikes) -> Iterator[tuple[int, Spikes]]:
@@ -83,12 +86,12 @@ def pieces(spikes: Spikes) -> Iterator[tuple[int, Spikes]]:
             yield from ((rows.start, _stretch(part, events)) for events in block_slices(part.n_events))
 
 
-def blocks(spikes: Spikes) -> Iterator[Block]:
+def blocks(spikes: Spikes) -> Iterator[EventBlock]:
     """The events in order, in blocks that are never empty."""
     for first, piece in pieces(spikes):
         if piece.n_events:
             samples = np.repeat(np.arange(first, first + len(piece)), piece.counts)
-            yield Block(piece.times, piece.units, samples, piece.amplitudes)
+            yield EventBlock(piece.times, piece.units, samples, piece.amplitudes)
 
 
 def is_graded(spikes: Spikes) -> bool:
@@ -96,19 +99,8 @@ def is_graded(spikes: Spikes) -> bool:
     return spikes.graded if isinstance(spikes, LazySpikes) else spikes.amplitudes is not None
 
 
-def unit_details(spikes: Spikes) -> dict[str, Any]:
-    return {name: getattr(spikes, name) for name in ("n_units", "unit_shape", "unit_ids")}
-
-
-def details_of(spikes: Spikes) -> dict[str, Any]:
-    """The keywords of :class:`Spikes` that are not events."""
-    names = ("durations", "labels", "class_names", "origins", "resolution")
-    return unit_details(spikes) | {name: getattr(spikes, name) for name in names}
-
-
 def _stretch(sample: Spikes, events: slice) -> Spikes:
     offsets = np.array([0, events.stop - events.start])
     if isinstance(sample, LazySpikes):
         return sample._with(offsets=offsets, _starts=sample._starts + events.start).load()
-    amplitudes = None if sample.amplitudes is None else sample.amplitudes[events]
-    return sample._with(offsets=offsets, times=sample.times[events], units=sample.units[events], amplitudes=amplitudes)
+    return sample._with_events(lambda column: column[events])._with(offsets=offsets)

@@ -7,6 +7,7 @@ that turn the codes into the final units.
 import math
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,20 @@ class Roster:
     """Names, numbers or text, coded in order of appearance."""
 
     def __init__(self) -> None:
+        self.keys: list[Any] = []
         self._codes: dict[Any, int] = {}
 
     def __len__(self) -> int:
         return len(self._codes)
 
     def codes(self, names: Iterable[Any]) -> NDArray[np.int64]:
-        return np.array([self._codes.setdefault(name, len(self._codes)) for name in names], np.int64)
+        codes = np.array([self._codes.setdefault(name, len(self._codes)) for name in names], np.int64)
+        self.keys += reversed(list(islice(reversed(self._codes), len(self._codes) - len(self.keys))))
+        return codes
+
+    def rename(self, names: Sequence[Any]) -> None:
+        """Give each code a new, distinct name."""
+        self.keys, self._codes = list(names), {name: code for code, name in enumerate(names)}
 
     def encode(self, ids: NDArray[Any]) -> NDArray[np.int64]:
         """The codes of an array with many repeats."""
@@ -42,7 +50,7 @@ class Roster:
     @property
     def names(self) -> NDArray[Any]:
         """The name of each code."""
-        return name_array(list(self._codes))
+        return name_array(self.keys)
 
     def details(self, n_units: int | None = None) -> dict[str, Any]:
         """Small whole ids stay as they are, so that two files agree even where one lacks a unit. Others are ranked."""
@@ -82,7 +90,7 @@ class Pixels:
                 bad = np.argmax((x < 0) | (y < 0) | (x >= width) | (y >= height))
                 raise EventsimError(
                     f"an event at x={x[bad]}, y={y[bad]} lies outside the sensor of {width} x {height} pixels. "
-                    "Either the data is corrupted, or the sensor has another size (--sensor WIDTH HEIGHT)"
+                    "Either the data is corrupted, or the sensor has another width and height (`sensor`)"
                 )
         units = np.multiply(channel, height, dtype=np.int32, casting="unsafe")
         units += y.astype(np.int32, copy=False)

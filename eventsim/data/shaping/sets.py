@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eventsim._base.errors import EventsimError
-from eventsim.data.log import Log
+from eventsim.data.log import Log, as_spikes
 from eventsim.data.outofcore.collector import Collector
-from eventsim.data.outofcore.lazy import blocks, is_graded, unit_details
+from eventsim.data.outofcore.lazy import blocks, is_graded
 from eventsim.data.outofcore.numbering import Pixels, Roster
+from eventsim.data.shaping.holdout import fold_indices, fold_numbers, held_out
 from eventsim.data.shaping.units import distinct_ids
-from eventsim.data.spikes import Spikes
+from eventsim.data.spikes import OF_UNITS, Spikes, details_of, joined_details
 
 Data = TypeVar("Data", Spikes, Log)
 
@@ -27,26 +28,21 @@ def join(parts: Iterable[Spikes]) -> Spikes:
     if (first := next(parts, None)) is None:
         raise EventsimError("there are no spikes to join")
     units, collector = _JoinedUnits(first), Collector(is_graded(first))
-    durations, labels, origins, ticks, n_samples = [], [], [], [], 0
+    details, n_samples = [], 0
     for part in chain([first], parts):
-        _check_same_kind(first, part)
+        if _channels(part) != _channels(first) or part.viewport != first.viewport:
+            raise EventsimError(
+                "cannot join these recordings: only some are from a sensor, or they differ in its channels or its crop"
+            )
+        if is_graded(part) and not collector.graded:
+            collector = collector.as_graded()
         codes = units.codes(part)
         for block in blocks(part):
             collector.add(block.times, codes[block.units], block.samples + n_samples, block.amplitudes)
         n_samples += len(part)
-        durations.append(part.durations)
-        labels.append(part.labels)
-        origins.append(np.zeros(len(part)) if part.origins is None else part.origins)
-        ticks.append(part.resolution or 0.0)
-    return collector.finish(
-        n_samples,
-        durations=np.concatenate(durations),
-        labels=None if first.labels is None else np.concatenate(labels),  # type: ignore[arg-type]
-        class_names=first.class_names,
-        origins=np.concatenate(origins) if any(map(np.any, origins)) else None,
-        resolution=min(ticks) or None,
-        **units.details(),
-    )
+        details.append(details_of(part))
+    of_units: dict[str, Any] = {**units.details(), "viewport": first.viewport}
+    return collector.finish(n_samples, **joined_details(details), **of_units)
 
 
 def split(data: Data, fraction: float, seed: int = 0) -> tuple[Data, Data]:
@@ -54,33 +50,32 @@ def split(data: Data, fraction: float, seed: int = 0) -> tuple[Data, Data]:
     n_samples = data.n_samples if isinstance(data, Log) else len(data)
     if not 0 < fraction < 1:
         raise EventsimError(f"the part to hold out is a fraction, such as 0.2 for 20%, not {fraction:g}")
-    n_held = round(fraction * n_samples)
-    if not 0 < n_held < n_samples:
-        raise EventsimError(f"holding out a fraction of {fraction:g} of {n_samples} samples leaves one part empty")
-    random = np.random.default_rng(seed)
-    order = random.permutation(n_samples)
-    if data.labels is not None:
-        order = order[np.argsort(data.labels[order], kind="stable")]
-    held = np.zeros(n_samples, bool)
-    held[order[(np.arange(n_held) * n_samples + random.integers(n_samples)) // n_held]] = True  # evenly along classes
+    samples = as_spikes(data)
+    held = held_out(n_samples, samples.labels, samples.recordings, fraction, seed)
     return (data.select(~held), data.select(held)) if isinstance(data, Log) else (data[~held], data[held])
+
+
+def folds(spikes: Spikes, n_folds: int = 5, seed: int = 0) -> list[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+    """Shuffled folds for scikit-learn's `cv`, with each class in proportion and each recording's pieces together.
+
+    Args:
+        spikes: the samples.
+        n_folds: how many folds.
+        seed: of the shuffle.
+
+    Returns:
+        For each fold, the indices of the samples to train on and of those to test on.
+
+    Example:
+        >>> [len(test) for train, test in es.folds(es.generate.moving_shapes(12, seed=0), 3)]
+        [4, 4, 4]
+    """
+    return fold_indices(fold_numbers(len(spikes), spikes.labels, spikes.recordings, n_folds, seed))
 
 
 def drop_empty(spikes: Spikes) -> Spikes:
     """Only the samples that have an event."""
     return spikes[spikes.counts > 0]
-
-
-def _check_same_kind(first: Spikes, part: Spikes) -> None:
-    differences = {
-        "only some have labels": (first.labels is None) != (part.labels is None),
-        "their classes have different names": first.class_names != part.class_names,
-        "only some have amplitudes": is_graded(first) != is_graded(part),
-        "only some are from a sensor, or the sensors differ in their channels": _channels(first) != _channels(part),
-    }
-    for difference, found in differences.items():
-        if found:
-            raise EventsimError(f"cannot join these recordings: {difference}")
 
 
 def _channels(spikes: Spikes) -> int | None:
@@ -94,16 +89,16 @@ class _JoinedUnits:
     def __init__(self, first: Spikes) -> None:
         self._first, self._channels = first, _channels(first)
         self._pixels, self._roster = Pixels(), Roster()
-        self._common = self._last = unit_details(first)
+        self._common = self._last = details_of(first, OF_UNITS)
         self._named = first.unit_ids is not None
         self._codes = self._encode(first) if self._channels else np.arange(first.n_units)
 
     def codes(self, part: Spikes) -> NDArray[Any]:
         """The provisional code of each of the part's units."""
-        if not all(np.array_equal(value, self._last[name]) for name, value in unit_details(part).items()):
+        if not all(np.array_equal(value, self._last[name]) for name, value in details_of(part, OF_UNITS).items()):
             if self._last is self._common and not self._channels:
                 self._encode(self._first)
-            self._last, self._codes = unit_details(part), self._encode(part)
+            self._last, self._codes = details_of(part, OF_UNITS), self._encode(part)
             self._named |= part.unit_ids is not None
         return self._codes
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim._base.checks import checked_labels
+from eventsim._base.checks import checked_labels, checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SAMPLES
-from eventsim._base.timing import INSTANT, positive_time
+from eventsim._base.timing import INSTANT
 from eventsim.data.account import tally
 from eventsim.data.outofcore import spool
 from eventsim.data.outofcore.collector import Collector
-from eventsim.data.outofcore.lazy import Block, blocks, details_of, is_graded
+from eventsim.data.outofcore.lazy import EventBlock, blocks, is_graded
 from eventsim.data.outofcore.sorter import keys_of
 from eventsim.data.outofcore.timebase import since
-from eventsim.data.spikes import Spikes, offsets_of
+from eventsim.data.spikes import Spikes, details_of, offsets_of
 
 _UNIT_MISTAKE = 300
 """Spikes and trials whose spans differ by this factor are in different units; the nearest units differ by 1,000."""
@@ -36,7 +36,7 @@ def cut_periods(spikes: Spikes, period: float, window: Sequence[float] | None = 
 
     A last period that the recording does not fill has the same duration as the others.
     """
-    period = positive_time("period", period)
+    period = checked_time("period", period)
     counts = np.ceil(spikes.durations / period * (1.0 - INSTANT))
     if counts.sum() > MAX_SAMPLES:
         raise EventsimError(
@@ -44,10 +44,11 @@ def cut_periods(spikes: Spikes, period: float, window: Sequence[float] | None = 
         )
     sources = np.repeat(np.arange(len(spikes)), counts.astype(np.int64))
     ranks = np.arange(len(sources)) - offsets_of(counts)[sources]
+    recordings = _recording_numbers(spikes)[sources]
     if window is None:
-        return _cut(spikes, sources, ranks * period, (ranks + 1) * period, durations=period)
+        return _cut(spikes, sources, ranks * period, (ranks + 1) * period, period, recordings=recordings)
     start, stop = _checked_window(window)
-    return _cut(spikes, sources, ranks * period + start, ranks * period + stop, durations=stop - start)
+    return _cut(spikes, sources, ranks * period + start, ranks * period + stop, stop - start, recordings=recordings)
 
 
 def cut_trials(
@@ -69,7 +70,7 @@ def cut_trials(
     if len(spikes) != 1:
         raise EventsimError(
             f"trials are cut from one continuous recording, but this already has {len(spikes)} samples; "
-            "cut from the original, or keep a part of each sample with --window alone"
+            "cut from the original, or keep a part of each sample with `window` alone"
         )
     if (stops is None) == (window is None):
         raise EventsimError("say where trials end with either stops or a window")
@@ -85,11 +86,33 @@ def cut_trials(
     if not (usable := np.isfinite(ends - begins) & (ends > begins)).all():
         bad = int(np.argmin(usable))
         raise EventsimError(f"trial {bad} runs from {begins[bad] + origin:g} to {ends[bad] + origin:g} ms")
-    changes = {} if labels is None else {"labels": checked_labels(labels, len(begins)), "class_names": None}
+    changes: dict[str, Any] = (
+        {} if labels is None else {"labels": checked_labels(labels, len(begins)), "class_names": None}
+    )
+    if (chains := _overlapping(begins, ends)) is not None:
+        changes["recordings"] = _recording_numbers(spikes)[0] ^ chains
     trials = _cut(spikes, np.zeros(len(begins), np.int64), begins, ends, durations, **changes)
     if spikes.n_events and len(trials):
         _check_same_clock(spikes, trials, origin, float(begins.min()), float(ends.max()))
     return trials
+
+
+def _recording_numbers(spikes: Spikes) -> NDArray[np.int64]:
+    """A number for each sample's recording. It follows from the events, so it still holds after files are joined."""
+    if spikes.recordings is not None:
+        return spikes.recordings
+    sums = spikes.durations.view(np.int64).copy()
+    for block in blocks(spikes):
+        firsts = np.flatnonzero(np.diff(block.samples, prepend=-1))
+        sums[block.samples[firsts]] += np.add.reduceat(block.times.view(np.int64) ^ block.units, firsts)
+    return sums & np.iinfo(np.int64).max
+
+
+def _overlapping(begins: NDArray[np.float64], ends: NDArray[np.float64]) -> NDArray[np.int64] | None:
+    """If trials share events, a number for each that is equal along a chain of overlaps."""
+    order = np.argsort(begins, kind="stable")
+    apart = begins[order][1:] >= np.maximum.accumulate(ends[order])[:-1]
+    return None if apart.all() else offsets_of(apart)[np.argsort(order)]
 
 
 def _check_same_clock(spikes: Spikes, trials: Spikes, origin: float, first_start: float, last_stop: float) -> None:
@@ -102,7 +125,7 @@ def _check_same_clock(spikes: Spikes, trials: Spikes, origin: float, first_start
         raise EventsimError(
             f"the spikes end at {(origin + end) / 1000:g} s and the trials at {(origin + last_stop) / 1000:g} s, and "
             f"{trials.n_events:,} of {spikes.n_events:,} spikes lie in a trial. This is likely a time unit mistake, "
-            f"such as spike times in {cause}: check --time-unit, --rate and --trial-time-unit"
+            f"such as spike times in {cause}: check `time_unit`, `rate` and `trial_time_unit`"
         )
 
 
@@ -135,12 +158,12 @@ def _cut(
         for group in np.split(np.arange(len(near)), np.flatnonzero(np.diff(turns)) + 1):
             trial = np.repeat(near[group], sizes[group])
             rows = np.arange(len(trial)) + np.repeat(lows[group] - offsets_of(sizes[group])[:-1], sizes[group])
-            events: Block = block.pick(rows)
+            events: EventBlock = block.pick(rows)
             times = np.clip(since(events.times, starts[trial]), 0.0, np.nextafter(lengths[trial], 0))
             collector.add(times, events.units, trial, events.amplitudes)
-    details: dict[str, Any] = details_of(spikes) | {
+    details: dict[str, Any] = details_of(spikes._with_samples(sources)) | {
         "durations": lengths,
-        "labels": None if spikes.labels is None else spikes.labels[sources],
+        "open_ended": None,
         "origins": starts if spikes.origins is None else spikes.origins[sources] + starts,
     }
     return collector.finish(len(sources), **(details | changes))

@@ -1,7 +1,7 @@
 """Selecting and merging units. A sensor's units are ``[polarity, y, x]``."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from eventsim._base.checks import listed
 from eventsim._base.errors import EventsimError
+from eventsim._base.timing import INSTANT
 from eventsim.data.account import tally
 from eventsim.data.outofcore.collector import Collector
-from eventsim.data.outofcore.lazy import blocks, details_of, is_graded
-from eventsim.data.spikes import Spikes
+from eventsim.data.outofcore.lazy import blocks, is_graded
+from eventsim.data.spikes import Spikes, details_of, offsets_of
 
 _LEFT_OUT = -1
+_WHOLE = (0, 0, 1)  # the viewport of a sensor that is neither cropped nor downsampled
 
 
 def select_units(spikes: Spikes, ids: Iterable[Any]) -> Spikes:
@@ -40,7 +42,9 @@ def crop(spikes: Spikes, x: int, y: int, width: int, height: int) -> Spikes:
     shape = (channels, height, width)
     targets = np.full((channels, rows, columns), _LEFT_OUT)
     targets[:, y : y + height, x : x + width] = np.arange(math.prod(shape)).reshape(shape)
-    return _mapped(spikes, targets, n_units=math.prod(shape), unit_shape=shape)
+    left, top, scale = spikes.viewport or _WHOLE
+    viewport = (left + scale * x, top + scale * y, scale)
+    return _mapped(spikes, targets, n_units=math.prod(shape), unit_shape=shape, viewport=viewport)
 
 
 def downsample(spikes: Spikes, factor: int) -> Spikes:
@@ -51,7 +55,8 @@ def downsample(spikes: Spikes, factor: int) -> Spikes:
     channel, y, x = np.ogrid[:channels, :rows, :columns]
     shape = (channels, math.ceil(rows / factor), math.ceil(columns / factor))
     targets = (channel * shape[1] + y // factor) * shape[2] + x // factor
-    return _mapped(spikes, targets, n_units=math.prod(shape), unit_shape=shape)
+    left, top, scale = spikes.viewport or _WHOLE
+    return _mapped(spikes, targets, n_units=math.prod(shape), unit_shape=shape, viewport=(left, top, scale * factor))
 
 
 def merge_polarities(spikes: Spikes) -> Spikes:
@@ -59,6 +64,27 @@ def merge_polarities(spikes: Spikes) -> Spikes:
     channels, rows, columns = _sensor(spikes)
     targets = np.tile(np.arange(rows * columns), channels)
     return _mapped(spikes, targets, n_units=rows * columns, unit_shape=(1, rows, columns))
+
+
+def side_by_side(parts: Sequence[Spikes], delays: Sequence[float] | None = None) -> Spikes:
+    """The events of several sources over the same samples, with their units numbered one source after the other.
+
+    With ``delays``, in ms, they are those that arrive before each sample ends.
+    """
+    first, delays = parts[0], delays or [0.0] * len(parts)
+    if len(parts) == 1 and not delays[0]:
+        return first
+    starts = offsets_of([part.n_units for part in parts])
+    samples = np.concatenate([part.sample_indices for part in parts])
+    times = np.concatenate([part.times + delay for part, delay in zip(parts, delays, strict=True)])
+    units = np.concatenate([part.units + start for part, start in zip(parts, starts[:-1], strict=True)])
+    order = np.argsort(samples, kind="stable")
+    order = order[(times * (1.0 + INSTANT) < first.durations[samples])[order]]
+    offsets = offsets_of(np.bincount(samples[order], minlength=len(first)))
+    amplitudes = np.concatenate([part.strengths for part in parts])[order]
+    return Spikes(
+        times[order], units[order], offsets, n_units=starts[-1], durations=first.durations, amplitudes=amplitudes
+    )
 
 
 def ids_of(spikes: Spikes) -> NDArray[Any]:

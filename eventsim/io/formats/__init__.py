@@ -13,9 +13,10 @@ from eventsim._base.errors import EventsimError, FormatError
 from eventsim.data.account import tally
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.native import container
-from eventsim.io.options import Reading, flag, given
-from eventsim.model.network import INPUT
+from eventsim.io.options import Reading, given
+from eventsim.model.connection import INPUT
 
 NATIVE = "eventsim"
 
@@ -36,11 +37,11 @@ class Format:
 
     def check(self, path: Path, reading: Reading) -> None:
         if self.takes is not None and (unused := set(given(reading)) - {"population", *self.takes.split()}):
-            raise FormatError(f"{flag(min(unused))} does not apply to {path} (format: {self.name})")
+            raise FormatError(f"`{min(unused)}` does not apply to {path} (format: {self.name})")
 
     def read(self, path: Path, reading: Reading) -> Spikes | Log:
         self.check(path, reading)
-        with container.errors_naming(path):
+        with errors_naming(path):
             data: Spikes | Log = self._module().read(path, reading)
         if reading.population is None or self.takes is None:
             return data
@@ -58,13 +59,13 @@ class Format:
 
 
 _CLOCK = "time_unit rate start"
-_TABLE = f"{_CLOCK} n_units sensor time_column unit_column sample_column label"
+_TABLE = f"{_CLOCK} n_units sensor time_column unit_column sample_column label ignore_columns graded"
 
 FORMATS = {
     each.name: each
     for each in (
         Format(NATIVE, "own", suffixes=(".h5", ".hdf5")),
-        Format("csv", "tables.delimited", _TABLE, suffixes=(".csv", ".tsv")),
+        Format("csv", "tables.delimited", f"{_TABLE} decimal", suffixes=(".csv", ".tsv")),
         Format("parquet", "tables.parquet", _TABLE, suffixes=(".parquet",)),
         Format("numpy", "tables.npy", _TABLE, suffixes=(".npz",)),
         Format("nwb", "physiology.nwb", "time_unit rate", suffixes=(".nwb",)),
@@ -80,7 +81,7 @@ FORMATS = {
         Format("dat", "cameras.dat", "sensor"),
         Format("phy", "physiology.phy", "rate start groups"),
         Format("nest", "simulators.nest", "rate n_units"),
-        Format("times", "physiology.unit_files", f"{_CLOCK} pattern"),
+        Format("times", "physiology.unit_files", f"{_CLOCK} pattern decimal"),
         Format("folder", "folder", None),
         Format("archive", "archive", None),
     )
@@ -116,7 +117,7 @@ def for_output(path: Path, to: str | None = None) -> Format:
             return each
     known = ", ".join(suffix for each in writable.values() for suffix in each.suffixes or ())
     problem = f"the name {path} does not tell a format" if to is None else f"cannot write the format {to!r}"
-    raise EventsimError(f"{problem}. End the name in one of {known}, or give --to with one of {', '.join(writable)}")
+    raise EventsimError(f"{problem}. End the name in one of {known}, or give `to` with one of {', '.join(writable)}")
 
 
 def distinct_recordings(paths: Sequence[Path]) -> list[Path]:
@@ -134,7 +135,7 @@ def one_population(data: Spikes | Log, source: object) -> Spikes:
     if not isinstance(data, Log):
         return data
     if len(data) > 1:
-        raise EventsimError(f"{source} has the populations {', '.join(data)}; choose one with --population")
+        raise EventsimError(f"{source} has the populations {', '.join(data)}; choose one with `population`")
     return data.output
 
 
@@ -186,12 +187,12 @@ def _kind_of_packed(path: Path) -> str:
         raise FormatError(f"{path} is a workbook; save its sheet as CSV (UTF-8)")
     if path.suffix.lower() == ".gz":
         return "archive"
-    with container.errors_naming(path), zipfile.ZipFile(path) as archive:
+    with errors_naming(path), zipfile.ZipFile(path) as archive:
         return "numpy" if path.suffix.lower() != ".zip" and archive.namelist()[0].endswith(".npy") else "archive"
 
 
 def _kind_of_hdf5(path: Path) -> str:
-    with container.open_hdf5(path) as file, container.errors_naming(path):
+    with container.open_hdf5(path) as file, errors_naming(path):
         if container.is_own(file):
             return NATIVE
         if "nwb_version" in file.attrs or "units/spike_times" in file:

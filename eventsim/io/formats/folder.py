@@ -4,7 +4,9 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +24,24 @@ from eventsim.io.formats.cameras import nmnist
 from eventsim.io.options import Reading
 
 _COMPANION = re.compile(
-    r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|errata|trials_to_|gesture_mapping)[^/]*$|_labels\.csv$|\.csv\.json$",
+    r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|errata|trials_to_|gesture_mapping)[^/]*$|_labels\.csv$|\.[ct]sv\.json$",
     re.IGNORECASE,
 )
 """Files that come with data sets and hold no samples."""
 
 _TEXT = {".txt", ".csv", ".tsv"}
+
+_outputs: ContextVar[frozenset[Path]] = ContextVar("outputs", default=frozenset())
+
+
+@contextmanager
+def passing_over(outputs: Iterable[Path]) -> Iterator[None]:
+    """An output that lies in its source folder must not be read as a sample when the command is repeated."""
+    token = _outputs.set(frozenset(path.resolve() for path in outputs))
+    try:
+        yield
+    finally:
+        _outputs.reset(token)
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
@@ -122,10 +136,10 @@ def _with_progress(names: Sequence[str]) -> Iterator[str]:
 
 
 def names_below(root: Path, depth: int = 4) -> list[str]:
-    names = []
+    names, outputs = [], {path.name for path in _outputs.get() if path.parent == root.resolve()}
     for entry in os.scandir(root):
         if not entry.is_dir():
-            names.append(entry.name)
+            names += [] if entry.name in outputs else [entry.name]
         elif depth and not entry.name.startswith("."):
             names += [f"{entry.name}/{name}" for name in names_below(Path(entry), depth - 1)]
     return names

@@ -3,6 +3,7 @@
 Few formats have a place for durations, empty samples or silent units. Each export keeps them as one JSON text.
 """
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,21 +11,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64
 
 from eventsim._base.errors import EventsimError
+from eventsim._base.plain import to_json
 from eventsim._base.progress import progress_bar
 from eventsim._base.version import __version__
-from eventsim.data.log import Log
+from eventsim.data.log import Log, as_spikes
 from eventsim.data.outofcore.collector import Collector, Importer
-from eventsim.data.outofcore.lazy import Block, blocks, is_graded, unit_details
+from eventsim.data.outofcore.lazy import EventBlock, blocks, is_graded, pieces
 from eventsim.data.outofcore.spool import owners_of
-from eventsim.data.spikes import Spikes, offsets_of
-from eventsim.io.native.container import VERSION, to_json
-from eventsim.io.options import Reading, flag, given
-from eventsim.model.network import INPUT
+from eventsim.data.spikes import OF_UNITS, PER_EVENT, PER_SAMPLE, Spikes, details_of, offsets_of
+from eventsim.io.options import Reading, given
+from eventsim.model.connection import INPUT
 
 KEY = "eventsim"
 """The name under which a format stores the manifest."""
+
+_VERSION = 1
 
 
 class Manifest:
@@ -32,10 +36,15 @@ class Manifest:
 
     def __init__(self, text: str | bytes, reading: Reading) -> None:
         if needless := set(given(reading)) - {"population"} - ({"time_unit"} if reading.given_rate == 1000 else set()):
-            raise EventsimError(f"eventsim exported it with all its facts; leave out {flag(min(needless))}")
+            raise EventsimError(f"eventsim exported it with all its facts; leave out `{min(needless)}`")
         self._content = json.loads(text)
-        if (version := self._content["version"]) > VERSION:
-            raise EventsimError(f"it was exported in version {version}, newer than version {VERSION}; upgrade eventsim")
+        if (version := self._content["version"]) > _VERSION:
+            raise EventsimError(
+                f"it was exported in version {version}, newer than version {_VERSION}; upgrade eventsim"
+            )
+        if (digest := self._content.pop("digest", None)) not in (None, _digest_of_text(self._content)):
+            raise changed("its manifest does not match its digest")
+        self.has_digests = digest is not None  # those of release 0.2 have none
         self.populations: dict[str, dict[str, Any]] = self._content["populations"]
         self.samples: dict[str, Any] = self._content["samples"]
         self.is_log = self._content["log"] is not None
@@ -53,7 +62,7 @@ class Manifest:
         populations = {name: self._population(name, importer) for name, importer in self.importers.items()}
         if (log := self._content["log"]) is None:
             return populations[INPUT]
-        scores, decisions = (None if log[name] is None else np.array(log[name]) for name in ("scores", "decisions"))
+        scores, decisions = (np.array(x) if isinstance(x, list) else x for x in (log["scores"], log["decisions"]))
         return Log(populations, scores, decisions, settings=log["settings"])
 
     def _population(self, name: str, collector: Collector) -> Spikes:
@@ -61,6 +70,8 @@ class Manifest:
         spikes = collector.finish(len(facts["counts"]), **facts["units"], **self.samples)
         if not np.array_equal(spikes.counts, facts["counts"]):
             raise changed(f"its samples have other events ({spikes.n_events:,} in all, not {sum(facts['counts']):,})")
+        if self.has_digests and _digest_of_events(spikes) != facts["digest"]:
+            raise changed("its events do not match their digest")
         return spikes
 
 
@@ -77,28 +88,49 @@ def changed(how: str) -> EventsimError:
     return EventsimError(f"it was cut off or changed after eventsim exported it: {how}")
 
 
-def describe(data: Spikes | Log, provenance: Mapping[str, Any]) -> str:
+def describe(data: Spikes | Log, provenance: Mapping[str, Any], **more: Any) -> str:
     """The manifest of ``data``."""
     populations = {
         name: {
-            "units": unit_details(spikes) | {"resolution": spikes.resolution},
+            "units": details_of(spikes, (*OF_UNITS, "resolution")),
             "graded": is_graded(spikes),
             "counts": spikes.counts,
+            "digest": _digest_of_events(spikes),
         }
         for name, spikes in populations_of(data).items()
     }
-    last = data.output if isinstance(data, Log) else data
-    samples = {name: getattr(last, name) for name in ("durations", "labels", "class_names", "origins")}
-    log = {name: getattr(data, name) for name in ("scores", "decisions", "settings")} if isinstance(data, Log) else None
-    header = {"format": KEY, "version": VERSION, "eventsim_version": __version__, "provenance": dict(provenance)}
-    return to_json(header | {"populations": populations, "samples": samples, "log": log})
+    samples, log = details_of(as_spikes(data), (*PER_SAMPLE, "class_names")), None
+    if isinstance(data, Log):
+        log = {"scores": data.stored_scores, "decisions": data.decisions, "settings": data.settings}
+    header = {"format": KEY, "version": _VERSION, "eventsim_version": __version__, "provenance": dict(provenance)}
+    content = header | {"populations": populations, "samples": samples, "log": log} | more
+    return to_json(content | {"digest": _digest_of_text(content)})
+
+
+def digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxh3_64).hexdigest()
+
+
+def _digest_of_text(content: dict[str, Any]) -> str:
+    return xxh3_64(to_json(content).encode()).hexdigest()
+
+
+def _digest_of_events(spikes: Spikes) -> str:
+    """The same however the events are cut into blocks."""
+    digests = {name: xxh3_64() for name in PER_EVENT}
+    for _, piece in pieces(spikes):
+        for name, digest in digests.items():
+            if (column := getattr(piece, name)) is not None:
+                digest.update(np.ascontiguousarray(column).data)
+    return xxh3_64(b"".join(digest.digest() for digest in digests.values())).hexdigest()
 
 
 def populations_of(data: Spikes | Log) -> dict[str, Spikes]:
     return data.populations if isinstance(data, Log) else {INPUT: data}
 
 
-def exported_blocks(spikes: Spikes) -> Iterator[tuple[slice, Block]]:
+def exported_blocks(spikes: Spikes) -> Iterator[tuple[slice, EventBlock]]:
     """Each block with its place among the events, under a progress bar."""
     done = 0
     with progress_bar("writing", spikes.n_events) as advance:

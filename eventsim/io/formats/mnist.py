@@ -14,7 +14,7 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.account import tally
 from eventsim.data.shaping import join
 from eventsim.data.spikes import Spikes
-from eventsim.io.native.container import errors_naming
+from eventsim.io.damage import errors_naming
 from eventsim.io.options import Reading
 
 ENCODINGS = ("latency", "rate", "direct")

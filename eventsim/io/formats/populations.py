@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.errors import EventsimError
+from eventsim._base.checks import checked_population_name
 from eventsim.data.log import Log
 from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Roster
@@ -22,8 +22,7 @@ class Populations:
 
     def declare(self, name: str) -> tuple[Importer, Roster]:
         if name not in self._parts:
-            if name in ("", ".") or "/" in name or "\0" in name:
-                raise EventsimError(f"{name!r} cannot name a population: use text without '/'")
+            checked_population_name(name)
             self._parts[name] = Importer(self._reading.start, self._graded), Roster()
         return self._parts[name]
 

@@ -64,7 +64,7 @@ def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None
     """Times are float64, where SHD's own float16 would round them. Labels are class numbers, named by the keys."""
     spikes = one_population(data, "the SHD layout holds one population, and this log")
     if spikes.counts.max(initial=0) > _LONGEST_ARRAY:
-        raise EventsimError(f"the SHD layout holds at most {_LONGEST_ARRAY:,} events a sample; cut it with --period")
+        raise EventsimError(f"the SHD layout holds at most {_LONGEST_ARRAY:,} events a sample; cut it with `period`")
     with container.new_hdf5(path) as file, progress_bar("writing", len(spikes)) as advance:
         unit_type = np.uint16 if spikes.n_units <= 2**16 else np.uint32
         times = file.create_dataset("spikes/times", len(spikes), h5py.vlen_dtype(np.float64))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,15 @@ from numpy.typing import NDArray
 
 from eventsim._base.atomic import PathLike
 from eventsim._base.errors import FormatError
+from eventsim._base.plain import to_json
+from eventsim.io.damage import errors_naming
 from eventsim.io.native import container
-from eventsim.io.native.container import errors_naming, read_array, read_optional, storable
-from eventsim.model.network import Connection, Network, Population
+from eventsim.io.native.container import read_array, read_optional, write_arrays
+from eventsim.model.connection import Connection
+from eventsim.model.network import Network, Population
 from eventsim.model.neuron import LIF
 from eventsim.model.readout import Readout
+from eventsim.model.training import Training
 
 
 class ClassifierState(NamedTuple):
@@ -35,29 +40,33 @@ def write_model(
         if state is not None:
             group = file.create_group("classifier")
             group.attrs["kind"] = state.kind
-            group["parameters"], group["fitted"] = container.to_json(state.parameters), container.to_json(state.fitted)
-            group.create_group("arrays").update(state.arrays)
+            write_arrays(group, parameters=to_json(state.parameters), fitted=to_json(state.fitted))
+            write_arrays(group.create_group("arrays"), **state.arrays)
 
 
 def read_network(path: PathLike) -> Network:
-    with container.open_own(path) as file, errors_naming(path):
+    with container.opened(path) as file:
         if "network" not in file:
             raise FormatError(f"{path} holds spikes, not a model; give a file made by 'eventsim train' or save()")
         group = file["network"]
         readout = group["readout"]
         return Network(
             group.attrs["n_inputs"],
-            {name: _read_population(population) for name, population in group["populations"].items()},
-            [_read_connection(connection) for connection in group["connections"].values()],
+            {
+                name: _read_population(population)
+                for name, population in container.members(group["populations"]).items()
+            },
+            [_read_connection(connection) for connection in container.members(group["connections"]).values()],
             Readout(readout.attrs["population"], read_optional(readout, "classes"), readout.attrs["rule"]),
             group.attrs.get("grid"),
             group.attrs.get("input_shape"),
             read_optional(group, "input_ids"),
+            _read_training(file),
         )
 
 
 def read_classifier_state(path: PathLike) -> ClassifierState | None:
-    with container.open_own(path) as file, errors_naming(path):
+    with container.opened(path) as file:
         if "classifier" not in file:
             return None
         group = file["classifier"]
@@ -80,25 +89,33 @@ def _given(**values: Any) -> dict[str, Any]:
 
 def _write_network(group: h5py.Group, network: Network) -> None:
     group.attrs.update(_given(n_inputs=network.n_inputs, grid=network.grid, input_shape=network.input_shape))
-    if network.input_ids is not None:
-        group["input_ids"] = storable(network.input_ids)
+    write_arrays(group, input_ids=network.input_ids, training=network.training and to_json(vars(network.training)))
     populations, connections = (group.create_group(name, track_order=True) for name in ("populations", "connections"))
     for name, population in network.populations.items():
         entry, cell = populations.create_group(name), population.cell
         entry.attrs.update(
             _given(size=population.size, shape=population.shape, reset=cell.reset_kind, strict=cell.strict)
         )
-        entry.update(_given(**cell.numbers(), v_init=population.v_init))
+        write_arrays(entry, **cell.numbers(), v_init=population.v_init)
     for number, connection in enumerate(network.connections):
-        entry, weights = connections.create_group(str(number)), connection.weights
-        entry.attrs.update(source=connection.source, target=connection.target, shape=weights.shape)
-        entry["weights"], entry["delay"] = connection.values, connection.delay
-        if connection.is_sparse:
-            entry["indices"], entry["indptr"] = weights.indices, weights.indptr
+        entry = connections.create_group(str(number))
+        entry.attrs.update(source=connection.source, target=connection.target, shape=connection.shape)
+        write_arrays(entry, weights=connection.values, delay=connection.delay)
+        write_arrays(entry, indices=connection.targets, indptr=connection.starts)
     readout = group.create_group("readout")
     readout.attrs.update(population=network.readout.population, rule=network.readout.rule)
-    if network.readout.classes is not None:
-        readout["classes"] = storable(network.readout.classes)
+    write_arrays(readout, classes=network.readout.classes)
+
+
+def _read_training(file: h5py.File) -> Training | None:
+    """Release 0.2 stored none, but a classifier's own state says that it was trained, and in what precision."""
+    if "training" in file["network"]:
+        facts = json.loads(file["network/training"][()])
+        known = {field.name: facts[field.name] for field in fields(Training) if field.name in facts}
+        return Training(**{name: tuple(fact) if isinstance(fact, list) else fact for name, fact in known.items()})  # type: ignore[arg-type]
+    if "classifier" in file and json.loads(file["classifier/fitted"][()]).get("history_"):
+        return Training(dtype=json.loads(file["classifier/parameters"][()]).get("dtype"))
+    return None
 
 
 def _read_population(entry: h5py.Group) -> Population:

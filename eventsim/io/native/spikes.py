@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import weakref
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,18 +17,22 @@ from eventsim._base.limits import MAX_EVENTS_PER_SAMPLE
 from eventsim._base.progress import progress_bar
 from eventsim.data.log import Log, Voltages
 from eventsim.data.outofcore.lazy import LazySpikes, pieces
-from eventsim.data.outofcore.spool import Columns, read_extents
-from eventsim.data.spikes import Spikes
+from eventsim.data.outofcore.spool import Columns
+from eventsim.data.spikes import PER_EVENT, PER_SAMPLE, Spikes, details_of
+from eventsim.io.damage import errors_naming
 from eventsim.io.native import container
-from eventsim.io.native.container import checked_dataset, errors_naming, read_array, read_optional, storable
-from eventsim.model.network import INPUT
+from eventsim.io.native.columns import EventColumns, write_digests
+from eventsim.io.native.container import checked_dataset, read_array, read_optional, write_arrays
+from eventsim.model.connection import INPUT
 
-_CHUNK_BYTES = 2**19
+_SAMPLE_COLUMNS = dict(zip(PER_SAMPLE, ("duration", "labels", "origin", "recording", "open_ended"), strict=True))
+"""The name in ``/samples`` of each column of :class:`Spikes`."""
 
 
 def write_batches(path: PathLike, batches: Iterable[Spikes | Log], provenance: Mapping[str, Any] | None = None) -> None:
-    """Write consecutive batches of one recording or log, holding one at a time."""
+    """Write consecutive batches of one recording or log, holding the events of one at a time."""
     described: dict[str, Any] = {}
+    per_sample: dict[str, list[NDArray[Any]]] = {}  # written whole, since the width of their text is not known before
     with container.create(path, described) as file:
         for batch in batches:
             log = batch if isinstance(batch, Log) else Log({INPUT: batch})
@@ -38,11 +40,20 @@ def write_batches(path: PathLike, batches: Iterable[Spikes | Log], provenance: M
                 described |= log.settings | dict(provenance or {})
                 _describe(file, log)
             _append_log(file, log)
+            columns = {f"samples/{stored}": getattr(log.output, name) for name, stored in _SAMPLE_COLUMNS.items()}
+            for name, column in (columns | {"readout/decisions": log.decisions}).items():
+                if column is not None:
+                    per_sample.setdefault(name, []).append(column)
+        for name, parts in per_sample.items():
+            group, _, name = name.partition("/")
+            write_arrays(file.require_group(group), **{name: np.concatenate(parts)})
+        for group in file["spikes"].values():
+            write_digests(group)
 
 
 def open_native(path: PathLike) -> Spikes | Log:
     """The recording or log at ``path``, with its events left on disk."""
-    with container.open_own(path) as file, errors_naming(path):
+    with container.opened(path) as file:
         if "spikes" not in file:
             raise FormatError(f"{path} holds a model, not spikes; give a recording or a log here")
         populations: dict[str, Spikes] = {name: StoredSpikes(path, file, name) for name in file["spikes"]}
@@ -50,29 +61,45 @@ def open_native(path: PathLike) -> Spikes | Log:
             return populations[INPUT]
         voltages = {
             name: Voltages(*(read_array(group, column) for column in ("times", "neurons", "values")))
-            for name, group in file.get("voltages", {}).items()
+            for name, group in (container.members(file["voltages"]) if "voltages" in file else {}).items()
         }
         scores, decisions = read_optional(file, "readout/scores"), read_optional(file, "readout/decisions")
+        if "readout" in file:
+            scores = file["readout"].attrs.get("counts_of", scores)
         return Log(populations, scores, decisions, voltages, container.provenance_of(file))
 
 
 class StoredSpikes(LazySpikes):
     """The spikes of one population of a file. They can be sent to other processes, which open it for themselves."""
 
+    _events: EventColumns
+
     def __init__(self, path: PathLike, file: h5py.File, population: str) -> None:
         group, samples = file["spikes"][population], file["samples"]
-        ids, shape = read_optional(group, "unit_ids"), group.attrs.get("unit_shape")
-        self._set_units(group.attrs["n_units"], shape, ids, group.attrs.get("resolution"))
-        self.offsets = checked_offsets(read_array(group, "offsets"), len(checked_dataset(group["times"])))
+        times = checked_dataset(group["times"])
+        offsets = checked_offsets(read_array(group, "offsets"), len(times))
+        self._set(
+            offsets=offsets,
+            _starts=offsets[:-1],
+            graded="amplitudes" in group,
+            _events=EventColumns(path, group, len(times)),
+        )
         if self.counts.max(initial=0) > MAX_EVENTS_PER_SAMPLE:
             raise EventsimError(f"a sample has more than the limit of {MAX_EVENTS_PER_SAMPLE:,} events")
-        if (unit := np.asarray(group["times"].attrs.get("units", "ms")).astype(str)) != "ms":
-            raise EventsimError(f"its times are in {unit}, but the format keeps them in ms")
-        optional = (read_optional(samples, name) for name in ("labels", "class_names", "origin"))
-        self._set_samples(read_array(samples, "duration"), *optional)
-        self.graded = "amplitudes" in group
-        self._events = _EventColumns(path, group)
-        self._starts = self.offsets[:-1]
+        if (unit := times.attrs.get("units", "ms")) not in ("ms", b"ms"):
+            raise EventsimError(f"it is corrupted, or its times are in {unit}, but the format keeps them in ms")
+        details = {name: read_optional(samples, stored) for name, stored in _SAMPLE_COLUMNS.items()}
+        if details["durations"] is None:
+            raise EventsimError("it is corrupted: its samples have no durations")
+        details["class_names"] = read_optional(samples, "class_names")
+        details |= {"n_units": group.attrs["n_units"], "unit_ids": read_optional(group, "unit_ids")}
+        details |= {name: group.attrs.get(name) for name in ("unit_shape", "viewport", "resolution")}
+        _recover(details, container.provenance_of(file).get("conversion", {}).get("options", {}))
+        self._set_details(None, **details)
+
+    @property
+    def path(self) -> Path:
+        return self._events.path
 
     def load(self) -> Spikes:
         with errors_naming(self._events.path):
@@ -82,95 +109,46 @@ class StoredSpikes(LazySpikes):
         return self._events.read(runs)
 
 
-class _EventColumns:
-    """The event data sets of one stored population, opened once in each process that reads them."""
-
-    def __init__(self, path: PathLike, group: h5py.Group) -> None:
-        self.path = Path(path).absolute()
-        self._group = group.name
-        self._names = ["times", "units", *(["amplitudes"] if "amplitudes" in group else [])]
-        for name in self._names:
-            if checked_dataset(group[name]).shape != (len(group["times"]),) or group[name].dtype.kind not in "iuf":
-                raise EventsimError(f"{group[name].name} does not hold one number per event")
-        self._identity = self._current_identity()
-        self._opened: dict[int, dict[str, _Column]] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_opened": {}}
-
-    def read(self, runs: list[slice]) -> Columns:
-        if os.getpid() not in self._opened:
-            if self._current_identity() != self._identity:
-                raise EventsimError("it has changed since it was opened; open it again")
-            group = container.open_own(self.path)[self._group]
-            self._opened[os.getpid()] = {name: _Column(self.path, group[name]) for name in self._names}
-        return {name: column.read(runs) for name, column in self._opened[os.getpid()].items()}
-
-    def _current_identity(self) -> tuple[int, int]:
-        status = self.path.stat()
-        return status.st_size, status.st_mtime_ns
-
-
-class _Column:
-    """Reads runs of a flat data set. Plain chunks are read past HDF5, whose cost per call is that of a whole sample."""
-
-    def __init__(self, path: Path, dataset: h5py.Dataset) -> None:
-        self._dataset, self._dtype = dataset, dataset.dtype
-        self._chunk_positions: dict[int, int] = {}
-        plain = dataset.chunks and not dataset.id.get_create_plist().get_nfilters() and not dataset.file.userblock_size
-        if plain and dataset.id.get_type() == h5py.h5t.py_create(self._dtype):
-            self._chunk_bytes = dataset.chunks[0] * self._dtype.itemsize
-            chunks: list[Any] = []
-            dataset.id.chunk_iter(chunks.append)
-            self._chunk_positions = {each.chunk_offset[0] // dataset.chunks[0]: each.byte_offset for each in chunks}
-            self._file = path.open("rb", buffering=0)
-            weakref.finalize(self, self._file.close)
-
-    def read(self, runs: list[slice]) -> NDArray[Any]:
-        if not self._chunk_positions:
-            return np.concatenate([np.zeros(0, self._dtype), *(self._dataset[run] for run in runs)])
-        extents = []
-        for run in runs:
-            start, stop = run.start * self._dtype.itemsize, run.stop * self._dtype.itemsize
-            while start < stop:
-                chunk, within = divmod(start, self._chunk_bytes)
-                size = min(stop - start, self._chunk_bytes - within)
-                extents.append((self._chunk_positions[chunk] + within, size))
-                start += size
-        return read_extents(self._file, extents).view(self._dtype)
+def _recover(details: dict[str, Any], options: dict[str, Any]) -> None:
+    """Release 0.2 stored neither the viewport nor the recordings, but the options of its conversions tell them."""
+    if details["viewport"] is None and options.keys() & {"region", "downsample"} and "units" not in options:
+        details["viewport"] = (*options.get("region", (0, 0))[:2], options.get("downsample", 1))
+    if details["recordings"] is None and details["origins"] is not None and "period" in options:
+        starts_anew = np.diff(details["origins"], prepend=np.inf) <= 0
+        if (labels := details["labels"]) is not None:
+            starts_anew[1:] |= labels[1:] != labels[:-1]
+        details["recordings"] = np.cumsum(starts_anew)
 
 
 def _describe(file: h5py.File, log: Log) -> None:
     """Write what all batches share."""
-    populations, samples = file.create_group("spikes", track_order=True), file.create_group("samples")
+    populations = file.create_group("spikes", track_order=True)
     for name, spikes in log.items():
         group = populations.create_group(name)
-        details = {"n_units": spikes.n_units, "unit_shape": spikes.unit_shape, "resolution": spikes.resolution}
+        details = details_of(spikes, ("n_units", "unit_shape", "viewport", "resolution"))
         group.attrs.update({key: value for key, value in details.items() if value is not None})
-        if spikes.unit_ids is not None:
-            group["unit_ids"] = storable(spikes.unit_ids)
-        _append(group, "offsets", np.zeros(1, np.int64))
-    if log.output.class_names is not None:
-        samples["class_names"] = storable(log.output.class_names)
+        write_arrays(group, unit_ids=spikes.unit_ids)
+        _append(group, "offsets", np.zeros(1, np.int64), len(spikes) + 1)
+    write_arrays(file.create_group("samples"), class_names=log.output.class_names)
+    if isinstance(log.stored_scores, str):
+        file.create_group("readout").attrs["counts_of"] = log.stored_scores
     for name, trace in log.voltages.items():
-        file[f"voltages/{name}/times"], file[f"voltages/{name}/neurons"] = trace.times, trace.neurons
+        write_arrays(file.create_group(f"voltages/{name}"), times=trace.times, neurons=trace.neurons)
 
 
 def _append_log(file: h5py.File, log: Log) -> None:
     for name, spikes in log.items():
         group = file["spikes"][name]
-        _append(group, "offsets", spikes.offsets[1:] + group["offsets"][-1])
+        _append(group, "offsets", spikes.offsets[1:] + len(group.get("times", ())))
         with progress_bar("writing", spikes.n_events) as advance:
             for _, piece in pieces(spikes):
-                for column in ("times", "units", "amplitudes"):
+                for column in PER_EVENT:
                     _append(group, column, getattr(piece, column), spikes.n_events)
                 advance(piece.n_events)
-        group["times"].attrs["units"] = "ms"
-    _append(file, "samples/duration", log.output.durations)
-    _append(file, "samples/labels", log.labels)
-    _append(file, "samples/origin", log.output.origins)
-    _append(file, "readout/scores", log.scores)
-    _append(file, "readout/decisions", log.decisions)
+        if "units" not in group["times"].attrs:
+            group["times"].attrs["units"] = "ms"
+    if isinstance(log.stored_scores, np.ndarray):
+        _append(file, "readout/scores", log.stored_scores)
     for name, trace in log.voltages.items():
         _append(file, f"voltages/{name}/values", trace.values)
 
@@ -178,12 +156,10 @@ def _append_log(file: h5py.File, log: Log) -> None:
 def _append(group: h5py.Group, name: str, rows: NDArray[Any] | None, expected: int = 0) -> None:
     if rows is None:
         return
-    rows = storable(rows)
     if name not in group:
-        row_shape = tuple(max(n, 1) for n in rows.shape[1:])
-        most = max(1, _CHUNK_BYTES // (rows.itemsize * int(np.prod(row_shape))))
-        chunks = (min(max(len(rows), expected, 256), most), *row_shape)  # small files stay small
-        group.create_dataset(name, (0, *rows.shape[1:]), rows.dtype, chunks=chunks, maxshape=(None,) * rows.ndim)
+        chunks = container.chunks_for(rows, max(len(rows), expected, 256))  # small files stay small
+        shape, most = (0, *rows.shape[1:]), (None, *chunks[1:])
+        group.create_dataset(name, shape, rows.dtype, chunks=chunks, maxshape=most, fletcher32=True)
     dataset = group[name]
     dataset.resize(len(dataset) + len(rows), axis=0)
     if rows.size:

@@ -15,12 +15,14 @@ from scipy.sparse import eye_array
 from eventsim._base.atomic import PathLike
 from eventsim._base.checks import checked_size
 from eventsim._base.errors import EventsimError
-from eventsim.io.native.container import errors_naming
+from eventsim.io.damage import errors_naming
 from eventsim.io.nir.graph import Graph, naming, read_graph
 from eventsim.io.nir.neurons import NEURONS, Clock, Neurons, driven, neurons_of
 from eventsim.io.nir.wiring import LINEAR, Paths, Stage, connections_of, scaled, stage_of, summed
-from eventsim.model.network import BIAS, INPUT, Network
+from eventsim.model.connection import BIAS, INPUT
+from eventsim.model.network import Network
 from eventsim.model.readout import Readout
+from eventsim.model.training import Training
 
 _NOT_SECONDS = 0.1
 """No framework steps by a tenth of a second or more, so a file with such a step counts in ms, or in steps."""
@@ -76,9 +78,9 @@ class _Import:
         shape = self.stages[self.input].shape
         network = Network(
             math.prod(shape), populations, connections, Readout(self._output()), self.clock.ms if is_timed else None,
-            shape if len(shape) > 1 else None,
+            shape if len(shape) > 1 else None, training=Training(knows_units=False),
         )  # fmt: skip
-        return _with(network, populations={name: populations[name] for name in network.order})
+        return network.replace(populations={name: populations[name] for name in network.order})
 
     def _lay_out(self) -> None:
         """Give each node its shape, breadth first. Older files do not state them all."""
@@ -182,7 +184,7 @@ def _clock(graph: Graph, source_dt: float | None, notes: list[str]) -> Clock:
         return clock
     if not isinstance(source_dt, Real) or not 0 < source_dt < math.inf:
         raise EventsimError(
-            "a NIR graph does not state its exporter's time step. Give it with --source-dt (source_dt=), above 0 and "
+            "a NIR graph does not state its exporter's time step. Give it with `source_dt`, above 0 and "
             "in the file's time unit: 1e-4 for snnTorch, or 1 if the weights are voltage jumps as from Sinabs"
         )
     return Clock(float(source_dt), float(f"{source_dt * (1 if source_dt >= _NOT_SECONDS else 1000):.12g}"))
@@ -207,7 +209,7 @@ def _as_exported(network: Network, clock: Clock, notes: list[str]) -> Network:
                 f"{name!r} was given a refractory time of {pause:g} ms, which rounds to none at the exporter's step: "
                 "without that step's limit of one spike, its feedback could fire without bound"
             )
-    return _with(network, populations=populations)
+    return network.replace(populations=populations)
 
 
 def _as_saved(network: Network, saved: dict[str, Any]) -> Network:
@@ -216,12 +218,7 @@ def _as_saved(network: Network, saved: dict[str, Any]) -> Network:
     populations = {
         name: replace(population, shape=shapes.get(name)) for name, population in network.populations.items()
     }
-    return _with(
-        network, populations={name: populations[name] for name in [*shapes, *populations] if name in populations},
+    return network.replace(
+        populations={name: populations[name] for name in [*shapes, *populations] if name in populations},
         readout=Readout(**saved["readout"]), grid=saved["grid"], input_shape=saved["input_shape"],
     )  # fmt: skip
-
-
-def _with(network: Network, **changes: Any) -> Network:
-    names = ("n_inputs", "populations", "connections", "readout", "grid", "input_shape")
-    return Network(**({name: getattr(network, name) for name in names} | changes))

@@ -10,8 +10,8 @@ from scipy.sparse import csr_array, diags_array
 from eventsim._base.errors import EventsimError
 from eventsim.io.nir.graph import WIRE, Node, per_element
 from eventsim.io.nir.neurons import SINGLE_PRECISION, Clock
+from eventsim.model.connection import BIAS, Connection
 from eventsim.model.feature_maps import Shape, convolution, sum_pooling
-from eventsim.model.network import BIAS, Connection
 
 LINEAR = ("Linear", "Affine", "Scale", "Conv2d", "SumPool2d", "AvgPool2d", "Flatten", "Delay", "Output", WIRE)
 

@@ -11,10 +11,11 @@ from scipy.sparse import csr_array
 from eventsim._base.atomic import PathLike, atomic
 from eventsim._base.errors import EventsimError
 from eventsim._base.extras import import_extra
-from eventsim.io.native.container import to_json
+from eventsim._base.plain import to_json
 from eventsim.io.nir.graph import Graph, Node
 from eventsim.io.nir.neurons import Clock, node_of
-from eventsim.model.network import BIAS, INPUT, Connection, Network
+from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.network import Network
 
 _USUAL_STEP = 0.1  # ms; what snnTorch assumes of every file
 _MOST_WEIGHTS = 2**27  # of one connection, as NIR's dense matrices

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from eventsim._base.timing import steps_in
 from eventsim.backends.clocked import device as devices
-from eventsim.backends.clocked.inputs import DeviceEvents, Events, binned
-from eventsim.data.spikes import Spikes
+from eventsim.backends.clocked.inputs import DeviceEvents, DeviceFrame, Events, binned
+from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.learning.local.block import Block, Target
 from eventsim.learning.local.layers import Frame
 
@@ -28,7 +28,7 @@ def run_stack(blocks: Iterable[Block], frames: Iterable[Frame], target: Target |
     return last.counts
 
 
-class Trainer:
+class Feeder:
     """Trains blocks on chosen samples of one data set.
 
     Data in memory is binned once and stays on the device; data in a file is read batch by batch. Each batch is copied
@@ -52,18 +52,22 @@ class Trainer:
         self._chosen = torch.zeros(min(batch_size, len(data)), dtype=torch.int64, device=like.device)
         self._identity = torch.eye(blocks[0].classifier.shape[0]).to(like)
         self._resident: Any = None
+        self._room = 1
         if not isinstance(data, Spikes):
             self._resident = as_tensor(data).to(like)
         elif type(data) is Spikes:
             self._resident = self._binned(data)
         if self._rasters and isinstance(data, Spikes):
-            self._raster = like.new_empty(int(self._steps.max()) * len(self._chosen) * data.n_units)
+            most = int(np.sort(data.counts)[-len(self._chosen) :].sum()) + 1
+            self._places, self._values = self._chosen.new_zeros(most), like.new_zeros(most)
+            self._bounds = self._chosen.new_zeros(int(self._steps.max()) + 1)
 
     def learn(self, samples: NDArray[np.int64]) -> None:
         n_steps, ragged = int(self._steps[samples].max()), bool(np.ptp(self._steps[samples]))
         self._chosen[: len(samples)].copy_(torch.from_numpy(samples), non_blocking=True)
         frames = self._frames(self._data, samples, n_steps) if isinstance(self._data, Spikes) else None
-        self._replay((len(samples), n_steps, ragged), partial(self._learn, len(samples), n_steps, ragged, frames))
+        key = (len(samples), n_steps, ragged, self._room)
+        self._replay(key, partial(self._learn, len(samples), n_steps, ragged, frames))
 
     def _learn(self, n_samples: int, n_steps: int, ragged: bool, frames: Iterable[Frame] | None) -> None:
         chosen, alive = self._chosen[:n_samples], None
@@ -81,9 +85,13 @@ class Trainer:
         if isinstance(events, Events):
             batch = events.of_samples(samples, n_steps)
             return (batch.during(step, step + 1) for step in range(n_steps))
-        raster = self._raster[: n_steps * len(samples) * spikes.n_units].view(n_steps, len(samples), -1)
-        events.fill(raster, samples)
-        return raster.unbind()
+        counts, (places, values) = events.counts(samples)[:n_steps], events.by_step(samples)
+        self._places[: len(places)], self._values[: len(values)] = places, values
+        self._bounds[: n_steps + 1].copy_(torch.from_numpy(offsets_of(counts)), non_blocking=True)
+        if counts.max() > self._room:
+            self._room = 2 * int(counts.max())  # so that it seldom grows, and graphs stay few
+        stored, shape = (self._places, self._values), (len(samples), spikes.n_units)
+        return (DeviceFrame(*stored, self._bounds[k : k + 2], self._room, shape) for k in range(n_steps))
 
     def _binned(self, spikes: Spikes) -> Events | DeviceEvents:
         events = binned(spikes, self._dt, devices.dtype_name(self._like.dtype))

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.neuron import Cell, State, fire, integrate, step
-from eventsim.learning.base import require, require_whole
 from eventsim.learning.local.adam import Adam
 from eventsim.learning.local.layers import Convolution, Dense, Frame, Pooling, Terms
 from eventsim.learning.local.rules import RULES, LayerStep
@@ -72,17 +72,17 @@ class Block(nn.Module):
         if str(rule).upper() not in RULES:
             raise EventsimError(f"rule must be 'ELL', 'FELL' or 'BELL', not {rule!r}")
         self.rule, self.frozen_classifier = rule.upper(), frozen_classifier
-        self.threshold = require("threshold", threshold, above=0)
-        self.decay = require("decay", decay, above=0, below=math.nextafter(1, 2))
+        self.threshold = checked_number("threshold", threshold, above=0)
+        self.decay = checked_number("decay", decay, above=0, below=math.nextafter(1, 2))
         rng = np.random.default_rng(int(torch.randint(2**62, ())) if seed is None else seed)
-        shape = tuple(require_whole("inputs", size) for size in np.atleast_1d(np.array(inputs, object)))
-        pooling = Pooling(shape, require_whole("pool", pool))
+        shape = tuple(checked_whole("inputs", size) for size in np.atleast_1d(np.array(inputs, object)))
+        pooling = Pooling(shape, checked_whole("pool", pool))
         self.encoder = _encoder(layer, pooling, bias, rng)
         self.shape = self.encoder.shape
         pooling = Pooling.down_to(self.shape, _MOST_CLASSIFIER_INPUTS)
-        self.classifier = Dense(pooling, require_whole("n_classes", n_classes), bias, rng)
+        self.classifier = Dense(pooling, checked_whole("n_classes", n_classes), bias, rng)
         self.feedback = Dense(pooling, n_classes, False, rng) if feedback else None
-        self.adam = Adam(require("learning_rate", learning_rate, least=0))
+        self.adam = Adam(checked_number("learning_rate", learning_rate, least=0))
         self.register_buffer("totals", torch.zeros(3, dtype=torch.float64), persistent=False)
         self._cells: dict[Any, Cell] = {}
 
@@ -92,7 +92,7 @@ class Block(nn.Module):
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        self.adam.rate.fill_(require("learning_rate", rate, least=0))
+        self.adam.rate.fill_(checked_number("learning_rate", rate, least=0))
 
     def neuron(self, dt: float) -> LIF:
         """The continuous neuron that, on a grid of ``dt`` ms, fires exactly as this block's do."""
@@ -156,6 +156,12 @@ class Block(nn.Module):
         if target is not None:
             wrong = (self.counts.argmax(1) != target.one_hot.argmax(1)).sum()
             self.totals += torch.stack([squares.mean(1).sum(), wrong, target.one_hot.sum()])
+
+    def move_to(self, device: torch.device | str) -> None:
+        """As `to`, but nothing at all stays behind on the old device."""
+        self.to(device)
+        self._cells.clear()
+        vars(self).pop("counts", None)
 
     def _target(self, labels: Any, n_samples: int) -> Target:
         if self.training and not torch.is_grad_enabled():  # most likely a test loop, which must not learn

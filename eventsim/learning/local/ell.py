@@ -3,7 +3,9 @@
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,20 +14,23 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.atomic import PathLike
+from eventsim._base.checks import checked_number, checked_time, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar, report
-from eventsim._base.timing import positive_time
-from eventsim.backends.clocked.device import checked_device, checked_dtype
+from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.device import checked_device, checked_dtype, cuda_works, dtype_name
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.encode import static_array
 from eventsim.io.fingerprint import fingerprint
 from eventsim.io.native.models import ClassifierState, read_classifier_state, write_model
-from eventsim.learning.base import Classifier, Labelled, classes_in, labels_of, require, require_whole
-from eventsim.learning.local.batches import Trainer, as_tensor, run_stack
+from eventsim.learning.base import Classifier, Labelled, classes_in, labels_of
+from eventsim.learning.local.batches import Feeder, as_tensor, run_stack
 from eventsim.learning.local.block import Block
-from eventsim.model.network import BIAS, INPUT, Connection, Network, Population
+from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.network import Network, Population, run_on
 from eventsim.model.readout import Readout
+from eventsim.model.training import Training
 from eventsim.simulation.running import Simulation
 
 OUTPUT = "out"
@@ -43,7 +48,7 @@ class ELL(Classifier):
         steps: how long a static array is shown.
         milestones: the epochs after which the learning rate is multiplied by ``rate_factor``.
         validation_fraction: hold out this share of the samples, and score them after each epoch.
-        device: ``"cpu"`` or ``"cuda"``; by default CUDA where there is one.
+        device: ``"cpu"`` or ``"cuda"``; by default CUDA where it works.
 
     The other arguments are those of :class:`Block`.
 
@@ -111,10 +116,10 @@ class ELL(Classifier):
         classes = classes_in(labels)
         if not isinstance(data, Spikes) and data.min() == 0 and data.max() == 255:
             warnings.warn("the array runs from 0 to 255; pixels want dividing by 255, or the type uint8", stacklevel=2)
-        positive_time("dt", self.dt)
+        checked_time("dt", self.dt)
         for name in ("steps", "batch_size"):
-            require_whole(name, getattr(self, name))
-        require_whole("max_epochs", self.max_epochs, least=0)
+            checked_whole(name, getattr(self, name))
+        checked_whole("max_epochs", self.max_epochs, least=0)
 
         job = "" if checkpoint is None else self._job(data, labels)
         saved = self._saved_progress(checkpoint, job)
@@ -122,16 +127,18 @@ class ELL(Classifier):
         self.input_shape_ = (
             list(data.unit_shape or [data.n_units]) if isinstance(data, Spikes) else list(data.shape[1:])
         )
-        self._input_ids = getattr(data, "unit_ids", None)
         self._build(len(classes), saved)
-        self.blocks_.to(device)
+        self._input_ids = getattr(data, "unit_ids", None)
+        training = Training.on(data, labels, classes) if isinstance(data, Spikes) else Training()
+        self._training = replace(training, dtype=dtype_name(self.dtype))
         (data, labels), held = self._split(data, labels, validation, self.seed_)
-        trainer = Trainer(
-            list(self.blocks_), data, np.searchsorted(classes, labels), self.batch_size, self.dt, self.steps
-        )
-        with progress_bar("Training", (self.max_epochs - self.n_epochs_) * len(labels)) as advance:
+        if isinstance(data, Spikes):
+            data = run_on(data, self.blocks_[0].neuron(self.dt).response_time * (len(self.blocks_) + 1))
+        work = (self.max_epochs - self.n_epochs_) * len(labels)
+        with self._blocks_on(device) as blocks, progress_bar("Training", work) as advance:
+            feeder = Feeder(list(blocks), data, np.searchsorted(classes, labels), self.batch_size, self.dt, self.steps)
             while self.n_epochs_ < self.max_epochs:
-                self._epoch(trainer, len(labels), advance)
+                self._epoch(feeder, len(labels), advance)
                 if held is not None or checkpoint is not None:
                     self._review(classes, held, checkpoint, job)
                 report(_described(self.history_[-1]))
@@ -149,18 +156,30 @@ class ELL(Classifier):
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
         data = _checked(X)
+        device = self.device if cuda_works() else "cpu"  # a model may have come from a machine with a GPU
         if isinstance(data, Spikes):
-            return Simulation(self.network_, "clocked", device=self.device, dtype=self.dtype, keep=[OUTPUT]).scores(
-                data
-            )
+            return Simulation(self.network_, "clocked", device=device, keep=[OUTPUT]).scores(self.network_.accept(data))
         if data[0].size != self.network_.n_inputs:
             raise EventsimError(
                 f"the data has {data[0].size} values a sample but the model takes {self.network_.n_inputs}"
             )
-        blocks = self.blocks_.to(checked_device(self.device))
-        like, widest = blocks[0].encoder.weight, max(math.prod(block.shape) for block in blocks)
-        batches = as_tensor(data).split(max(32, (2**22 if like.is_cuda else 2**17) // widest))
-        return torch.cat([run_stack(blocks, [batch.to(like)] * self.steps) for batch in batches]).double().cpu().numpy()
+        with devices.launching, self._blocks_on(checked_device(device)) as blocks:
+            like, widest = blocks[0].encoder.weight, max(math.prod(block.shape) for block in blocks)
+            batches = as_tensor(data).split(max(32, (2**22 if like.is_cuda else 2**17) // widest))
+            counts = [run_stack(blocks, [batch.to(like)] * self.steps) for batch in batches]
+            return torch.cat(counts).double().cpu().numpy()
+
+    @contextmanager
+    def _blocks_on(self, device: torch.device) -> Iterator[Any]:
+        """The blocks rest on the CPU, so that a pickle opens on any machine. In the middle of ``fit`` they stay."""
+        home = self.blocks_[0].encoder.weight.device
+        try:
+            with devices.explaining_memory():
+                yield self.blocks_.to(device)
+        finally:
+            if home.type != device.type:
+                for block in self.blocks_:
+                    block.move_to(home)
 
     def _build(self, n_classes: int, saved: ClassifierState | None) -> None:
         layers = (
@@ -189,14 +208,14 @@ class ELL(Classifier):
             tensors = {name: torch.tensor(array) for name, array in saved.arrays.items()}
             self.blocks_.load_state_dict(tensors, strict=False)  # only a checkpoint has Adam's state
 
-    def _epoch(self, trainer: Trainer, n_samples: int, advance: Any) -> None:
+    def _epoch(self, feeder: Feeder, n_samples: int, advance: Any) -> None:
         drops = sum(self.n_epochs_ >= milestone for milestone in self.milestones)
-        rate = self.learning_rate * require("rate_factor", self.rate_factor, above=0) ** drops
+        rate = self.learning_rate * checked_number("rate_factor", self.rate_factor, above=0) ** drops
         for block in self.blocks_:
             block.learning_rate = rate
         order = np.random.default_rng([self.seed_, self.n_epochs_ + 1]).permutation(n_samples)
         for samples in np.split(order, range(self.batch_size, n_samples, self.batch_size)):
-            trainer.learn(samples)
+            feeder.learn(samples)
             advance(len(samples))
         statistics = [block.statistics() for block in self.blocks_]
         by_block = {name: [figures[name] for figures in statistics] for name in ("loss", "error")}
@@ -244,7 +263,9 @@ class ELL(Classifier):
                 connections.append(Connection(BIAS, name, layer.network_bias()))
             source = name
         size, shape = math.prod(self.input_shape_), self.input_shape_ if self.input_shape_[1:] else None
-        return Network(size, populations, connections, Readout(OUTPUT, classes), self.dt, shape, self._input_ids)
+        return Network(
+            size, populations, connections, Readout(OUTPUT, classes), self.dt, shape, self._input_ids, self._training
+        )
 
 
 def _checked(X: Any) -> Spikes | NDArray[Any]:

@@ -14,14 +14,14 @@ from torch.nn.grad import conv2d_weight
 from eventsim._base.errors import EventsimError
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked import kernels
-from eventsim.backends.clocked.inputs import Events, raster_to_events
+from eventsim.backends.clocked.inputs import DeviceFrame, Events, raster_to_events
 from eventsim.learning.local import sparse_product
 from eventsim.learning.local.adam import Adam
 from eventsim.model import feature_maps
 from eventsim.model.feature_maps import Shape
 
-Frame: TypeAlias = Tensor | Events
-"""The input of one step: ``[sample, ...]``, or on the CPU its events."""
+Frame: TypeAlias = Tensor | Events | DeviceFrame
+"""The input of one step: ``[sample, ...]``, or its events."""
 
 Terms: TypeAlias = Sequence[tuple[Frame, Tensor]]
 """Inputs, each with the error at the output that it is to blame for. The gradient is the sum over them."""
@@ -70,7 +70,7 @@ class Pooling:
         return (sums / self.window**2) @ weights
 
 
-class Layer(nn.Module):
+class Weights(nn.Module):
     """A pooling, then weights and an optional bias, drawn as torch draws them."""
 
     shape: Shape
@@ -95,7 +95,7 @@ class Layer(nn.Module):
 
     def prepare(self, frame: Frame) -> Frame:
         """The frame in the form that :meth:`forward` and :meth:`descend` take."""
-        dense = frame.raster()[0] if isinstance(frame, Events) else frame
+        dense = _dense(frame)
         return self.pooling(dense).reshape(len(dense), *self.pooling.shape)
 
     def descend(self, terms: Terms, adam: Adam) -> None:
@@ -118,7 +118,7 @@ class Layer(nn.Module):
         raise NotImplementedError
 
 
-class Dense(Layer):
+class Dense(Weights):
     """``weight[input, output]``. With ``thins``, the CPU takes sparse input as events, and reads only their rows."""
 
     def __init__(self, pooling: Pooling, size: int, bias: bool, rng: np.random.Generator, thins: bool = False) -> None:
@@ -126,7 +126,7 @@ class Dense(Layer):
         self.shape, self._thins = (size,), thins
 
     def prepare(self, frame: Frame) -> Frame:
-        if isinstance(frame, Events) and self.pooling.window == 1:
+        if not isinstance(frame, Tensor) and self.pooling.window == 1:
             return frame
         dense = torch.as_tensor(super().prepare(frame)).flatten(1)
         if not self._thins or devices.uses_rasters(dense.device):
@@ -139,7 +139,7 @@ class Dense(Layer):
         if isinstance(frame, Events):
             product = sparse_product.product(frame, weight)
         else:
-            product = frame @ (weight.T.contiguous().T if weight.is_cpu and self.shape[0] < _NARROW else weight)
+            product = _dense(frame) @ (weight.T.contiguous().T if weight.is_cpu and self.shape[0] < _NARROW else weight)
         return product if self.bias is None else product.add_(self.bias)
 
     def network_weights(self) -> Any:
@@ -154,13 +154,13 @@ class Dense(Layer):
             if isinstance(frame, Events):
                 kernels.add_dense(*frame.transposed.arrays, errors.numpy(), gradient.numpy())
             elif errors.shape[1] < _NARROW:
-                gradient += (errors.T @ frame).T
+                gradient += (errors.T @ _dense(frame)).T
             else:
-                gradient.addmm_(frame.T, errors)
+                gradient.addmm_(_dense(frame).T, errors)
         adam.descend(self.weight, self.weight_moments, gradient)
 
 
-class Convolution(Layer):
+class Convolution(Weights):
     """``weight[out, in, y, x]``, with stride 1 and no padding."""
 
     def __init__(self, pooling: Pooling, channels: int, window: int, bias: bool, rng: np.random.Generator) -> None:
@@ -183,6 +183,10 @@ class Convolution(Layer):
     def _descend_weight(self, terms: Terms, adam: Adam) -> None:
         gradients = [conv2d_weight(frame, self.weight.shape, errors) for frame, errors in terms]
         adam.descend(self.weight, self.weight_moments, torch.stack(gradients).sum(0))
+
+
+def _dense(frame: Frame) -> Tensor:
+    return frame if isinstance(frame, Tensor) else frame.raster()[0]
 
 
 def _channels_last(maps: Tensor) -> Tensor:

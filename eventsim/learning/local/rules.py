@@ -24,7 +24,7 @@ class LayerStep(NamedTuple):
     slope: Tensor
 
 
-class Rule:
+class LocalRule:
     """ELL: each error is blamed on its own step's input alone.
 
     A rule is shown the steps in order. It answers with the terms of the encoder's and the classifier's gradient
@@ -47,7 +47,7 @@ class Rule:
         return (slope * (-self._decay * self._threshold)).add_(self._decay)
 
 
-class Forward(Rule):
+class Forward(LocalRule):
     """FELL. Its trace per sample and synapse is a sum over earlier inputs, so we blame those inputs directly.
 
     That takes memory per neuron and not per synapse. Steps so old that their share is below rounding are forgotten.
@@ -71,7 +71,7 @@ class Forward(Rule):
         return both
 
 
-class Backward(Rule):
+class Backward(LocalRule):
     """BELL: backpropagation through time within the block."""
 
     def __init__(
@@ -94,4 +94,4 @@ class Backward(Rule):
         return encoder, classifier
 
 
-RULES: dict[str, type[Rule]] = {"ELL": Rule, "FELL": Forward, "BELL": Backward}
+RULES: dict[str, type[LocalRule]] = {"ELL": LocalRule, "FELL": Forward, "BELL": Backward}

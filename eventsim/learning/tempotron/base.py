@@ -6,16 +6,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar, show_progress
 from eventsim.backends.event.peaks import Trains
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import BATCH_EVENTS, Spikes
-from eventsim.learning.base import Classifier, Labelled, labels_of, require, require_whole
+from eventsim.learning.base import Classifier, Labelled, labels_of
 from eventsim.learning.tempotron.rules import Learners
-from eventsim.model.network import INPUT, Connection, Network, Population
+from eventsim.model.connection import INPUT, Connection
+from eventsim.model.network import Network, Population, run_on
 from eventsim.model.neuron import LIF
 from eventsim.model.readout import Readout
+from eventsim.model.training import Training
 from eventsim.simulation.running import simulate
 
 OUTPUT = "out"
@@ -98,15 +101,17 @@ class ExactClassifier(Classifier):
         spikes, seed = as_spikes(X), self._seed()
         labels = labels_of(spikes, y)
         training, held = self._split(spikes, labels, validation, seed)
-        require("momentum", self.momentum, least=0, below=1)
-        require_whole("patience", self.patience)
-        patterns, rng = Patterns(training[0], self._cell(spikes)), np.random.default_rng(seed)
+        checked_number("momentum", self.momentum, least=0, below=1)
+        checked_whole("patience", self.patience)
+        cell = self._cell(spikes)
+        patterns, rng = Patterns(run_on(training[0], cell.response_time), cell), np.random.default_rng(seed)
         readout = self._readout(labels)
         weights = self._initial_weights(patterns, training[1], readout, rng)
-        self._keep(weights, patterns.cell, readout, input_shape=spikes.unit_shape, input_ids=spikes.unit_ids)
+        facts = Training.on(spikes, labels, readout.classes)
+        self._keep(weights, cell, readout, input_shape=spikes.unit_shape, input_ids=spikes.unit_ids, training=facts)
         given = self.learning_rate
         self.learning_rate_ = (
-            self._default_rate(patterns) if given is None else require("learning_rate", given, above=0)
+            self._default_rate(patterns) if given is None else checked_number("learning_rate", given, above=0)
         )
         self.history_ = []
         self._train(patterns, training[1], Learners(weights, np.zeros_like(weights)), held, rng)
@@ -132,8 +137,7 @@ class ExactClassifier(Classifier):
 
     def peak(self, X: Spikes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The exact time and height of the highest :meth:`voltage`, each ``[sample, neuron]``."""
-        spikes = as_spikes(X)
-        self.network_.check_input(spikes)
+        spikes = self.network_.accept(as_spikes(X))
         found = [Trains.of(batch, self.cell_).peaks(self.weights_.T) for batch in spikes.batches(2**16)]
         return np.concatenate([times for times, _ in found]), self.rest + np.concatenate([tops for _, tops in found])
 
@@ -147,7 +151,7 @@ class ExactClassifier(Classifier):
     ) -> None:
         best_score, best_epoch, best_weights = -1.0, 0, learners.weights
         targets = self._targets(labels)
-        with progress_bar("Training", require_whole("max_epochs", self.max_epochs, least=0)) as advance:
+        with progress_bar("Training", checked_whole("max_epochs", self.max_epochs, least=0)) as advance:
             for epoch in range(self.max_epochs):
                 errors = self._epoch(patterns, targets, learners, epoch, rng)
                 figures = {"epoch": epoch + 1, "error": errors / (len(labels) * len(learners.weights))}
@@ -168,17 +172,15 @@ class ExactClassifier(Classifier):
         self.network_ = Network(weights.shape[1], populations, [connection], readout, **inputs)
 
     def _keep_weights(self, weights: NDArray[np.float64]) -> None:
-        old = self.network_
-        self._keep(weights, self.cell_, old.readout, input_shape=old.input_shape, input_ids=old.input_ids)
+        self.network_ = self.network_.replace(connections=[Connection(INPUT, OUTPUT, weights.T)])
 
     def _cell_with(self, tau_m: float, reset: Any) -> LIF:
-        require("threshold", self.threshold, above=require("rest", self.rest))
-        tau_s = tau_m / 4 if self.tau_s is None else require("tau_s", self.tau_s, least=0)
-        return LIF(require("tau_m", tau_m, above=0), tau_s, self.rest, self.threshold, reset)
+        checked_number("threshold", self.threshold, above=checked_number("rest", self.rest))
+        tau_s = tau_m / 4 if self.tau_s is None else checked_number("tau_s", self.tau_s, least=0)
+        return LIF(checked_number("tau_m", tau_m, above=0), tau_s, self.rest, self.threshold, reset)
 
     def _one(self, sample: Spikes) -> Spikes:
-        sample = as_spikes(sample)
-        self.network_.check_input(sample)
+        sample = self.network_.accept(as_spikes(sample))
         if len(sample) != 1:
             raise EventsimError(f"this takes one sample, such as spikes[0], not {len(sample)}")
         return sample.load()

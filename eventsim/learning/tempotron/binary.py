@@ -5,12 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.learning.base import classes_in, labels_of, require, require_whole
+from eventsim.learning.base import classes_in, labels_of
 from eventsim.learning.tempotron.base import OUTPUT, ExactClassifier, Patterns
-from eventsim.learning.tempotron.rules import SPIKE, Learners, Rule, train_binary, train_voters
+from eventsim.learning.tempotron.rules import SPIKE, Learners, UpdateRule, train_binary, train_voters
 from eventsim.model.neuron import LIF
 from eventsim.model.readout import Readout
 
@@ -93,18 +94,23 @@ class Tempotron(ExactClassifier):
         """The change, like ``weights_``, that the rule makes for one sample, without momentum. Zero if it is right."""
         sample, weights = self._one(sample), self.weights_.T.copy()
         learners = Learners(weights, np.zeros_like(weights))
-        targets = self._targets(labels_of(sample, None if label is None else [label]))
+        targets = self._targets(self._own_labels(sample, None if label is None else [label]))
         self._show(Patterns(sample, self.cell_), np.arange(1), targets, learners, self.learning_rate_, 0.0)
         return learners.velocity.T
 
     def adapt(self, X: Spikes, y: ArrayLike | None = None) -> Self:
         """Apply :meth:`weight_update` for each sample in turn."""
-        spikes, weights = as_spikes(X), self.weights_.T.copy()
-        self.network_.check_input(spikes)
-        learners, targets = Learners(weights, np.zeros_like(weights)), self._targets(labels_of(spikes, y))
+        spikes, weights = self.network_.accept(as_spikes(X)), self.weights_.T.copy()
+        learners, targets = Learners(weights, np.zeros_like(weights)), self._targets(self._own_labels(spikes, y))
         self._show(Patterns(spikes, self.cell_), np.arange(len(spikes)), targets, learners, self.learning_rate_, 0.0)
         self._keep_weights(weights)
         return self
+
+    def _own_labels(self, spikes: Spikes, y: ArrayLike | None) -> NDArray[Any]:
+        """The labels as the model numbers its classes."""
+        labels, theirs = labels_of(spikes, y), self.network_.readout_for(spikes).classes
+        matches = labels[:, None] == theirs
+        return self.classes_[matches.argmax(axis=1)] if matches.any(axis=1).all() else labels
 
     def _scores(self, X: Spikes) -> NDArray[np.float64]:
         return self.network_.readout.scores(self.peak(X)[1], self.threshold)
@@ -119,10 +125,10 @@ class Tempotron(ExactClassifier):
     def _initial_weights(
         self, patterns: Patterns, labels: NDArray[Any], readout: Readout, rng: np.random.Generator
     ) -> NDArray[np.float64]:
-        n_classes, voters = len(readout.classes), require_whole("voters", self.voters)
+        n_classes, voters = len(readout.classes), checked_whole("voters", self.voters)
         shape = (1 if (n_classes, voters) == (2, 1) else n_classes * voters, patterns.spikes.n_units)
         if np.ndim(self.initial_weights) == 0:
-            deviation = require("initial_weights", self.initial_weights, least=0)
+            deviation = checked_number("initial_weights", self.initial_weights, least=0)
             return rng.normal(0, deviation * (self.threshold - self.rest), shape)
         weights = np.array(np.transpose(self.initial_weights), np.float64, order="C", ndmin=2)
         if weights.shape != shape:
@@ -132,7 +138,7 @@ class Tempotron(ExactClassifier):
     def _margin(self) -> float:
         if self.margin is None:
             return 0.5 if self.weights_.shape[1] > 1 else 0.0
-        return require("margin", self.margin, least=0, below=1)
+        return checked_number("margin", self.margin, least=0, below=1)
 
     def _schedule(self) -> tuple[float, float]:
         return _WITH_MARGIN if self._margin() else _WITHOUT_MARGIN
@@ -151,7 +157,7 @@ class Tempotron(ExactClassifier):
         self, patterns: Patterns, targets: NDArray[np.int8], learners: Learners, epoch: int, rng: np.random.Generator
     ) -> int:
         halving = self._schedule()[1] if self.learning_rate is None else np.inf
-        halving = halving if self.rate_halving is None else require("rate_halving", self.rate_halving, above=0)
+        halving = halving if self.rate_halving is None else checked_number("rate_halving", self.rate_halving, above=0)
         rate = self.learning_rate_ / (1 + epoch / halving)
         return self._show(patterns, rng.permutation(len(targets)), targets, learners, rate, self.momentum, epoch == 0)
 
@@ -159,7 +165,7 @@ class Tempotron(ExactClassifier):
         self, patterns: Patterns, order: NDArray[np.int64], targets: NDArray[np.int8], learners: Learners,
         rate: float, momentum: float, is_first: bool = False,
     ) -> int:  # fmt: skip
-        rule = Rule(
+        rule = UpdateRule(
             float(rate), float(momentum), float(self.threshold - self.rest), self._margin(), bool(self.shunting)
         )
         ones, peaks, errors = np.ones(patterns.spikes.n_units), np.empty(self.voters, SPIKE), 0

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim.backends.event.peaks import Trains
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.learning.base import require, require_whole
 from eventsim.learning.tempotron.base import OUTPUT, ExactClassifier, Patterns
-from eventsim.learning.tempotron.rules import SPIKE, Learners, Rule, critical_threshold, train_counts
+from eventsim.learning.tempotron.rules import SPIKE, Learners, UpdateRule, critical_threshold, train_counts
 from eventsim.model.neuron import LIF
 from eventsim.model.readout import Readout
 from eventsim.simulation.running import Simulation
@@ -77,16 +77,16 @@ class MultiSpikeTempotron(ExactClassifier):
         A voltage that never rises above rest gives ``rest`` and zeros.
         """
         trains, weights = Trains.of(self._one(sample), self.cell_), self.weights_[:, 0].copy()
-        spikes, gradient = np.empty(require_whole("k", k), SPIKE), np.zeros(len(weights))
+        spikes, gradient = np.empty(checked_whole("k", k), SPIKE), np.zeros(len(weights))
         height = critical_threshold(trains, 0, weights, float(self.threshold - self.rest), 1e-14, spikes, 1.0, gradient)
         return self.rest + height, gradient
 
     def _scores(self, X: Spikes) -> NDArray[np.float64]:
-        return Simulation(self.network_).scores(as_spikes(X))
+        return Simulation(self.network_).scores(self.network_.accept(as_spikes(X)))
 
     def _cell(self, spikes: Spikes | None) -> LIF:
-        cell = self._cell_with(require("tau_m", self.tau_m, above=0), "subtract")
-        require("tau_s", cell.tau_s, above=0)
+        cell = self._cell_with(checked_number("tau_m", self.tau_m, above=0), "subtract")
+        checked_number("tau_s", cell.tau_s, above=0)
         return cell
 
     def _readout(self, labels: NDArray[Any]) -> Readout:
@@ -101,7 +101,7 @@ class MultiSpikeTempotron(ExactClassifier):
     ) -> NDArray[np.float64]:
         some, height = patterns.some(), float(self.threshold - self.rest)
         trains, weights = Trains.of(some, patterns.cell), rng.normal(1.0, 0.3, some.n_units)
-        counts = np.rint(require("initial_rate", self.initial_rate, above=0) * some.durations / 1000).clip(
+        counts = np.rint(checked_number("initial_rate", self.initial_rate, above=0) * some.durations / 1000).clip(
             1, _MOST_SPIKES
         )
         criticals = [
@@ -121,7 +121,9 @@ class MultiSpikeTempotron(ExactClassifier):
     def _epoch(
         self, patterns: Patterns, targets: NDArray[np.int64], learners: Learners, epoch: int, rng: np.random.Generator
     ) -> int:
-        rule = Rule(float(self.learning_rate_), float(self.momentum), float(self.threshold - self.rest), 0.0, False)
+        rule = UpdateRule(
+            float(self.learning_rate_), float(self.momentum), float(self.threshold - self.rest), 0.0, False
+        )
         ones, spikes = np.ones(patterns.spikes.n_units), np.empty(_MOST_SPIKES, SPIKE)
         return sum(
             train_counts(trains, places, targets[samples], learners, rule, ones, spikes)

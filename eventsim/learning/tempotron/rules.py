@@ -25,7 +25,7 @@ SPIKE = np.dtype([("index", np.int64), ("delay", float), ("time", float), ("slop
 """An output spike ``delay`` ms after input ``index``, and the slope of the voltage just before it."""
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     rate: float
     momentum: float
     threshold: float
@@ -62,7 +62,7 @@ def _peak_to_raise(trains: Trains, sample: int, weights: Any, ones: Any) -> Peak
 
 
 @kernel
-def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any) -> int:
+def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any) -> int:
     """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, and -1 if not."""
     errors, bar = 0, np.nextafter(rule.threshold, 0.0)  # to pass the bar is to reach the threshold
     for k in range(len(order)):
@@ -93,7 +93,7 @@ def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, ru
 
 @kernel
 def train_voters(
-    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spread: bool, peaks: Any
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any, spread: bool, peaks: Any
 ) -> int:
     """As :func:`train_binary`, for classes of ``len(peaks)`` voters that err, and learn, together: by their mean peak.
 
@@ -205,7 +205,7 @@ def critical_threshold(
 
 @kernel
 def train_counts(
-    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: Rule, ones: Any, spikes: Any
+    trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any, spikes: Any
 ) -> int:
     """Show the samples in ``order`` to one neuron that should fire ``wanted[k]`` spikes at the kth."""
     errors, weights, velocity = 0, learners.weights[0], learners.velocity[0]

@@ -36,7 +36,7 @@ def read(path: Path, reading: Reading) -> Spikes:
         if size is None or (chip and not re.search(f"{_DVS128}|davis|sbret", chip, re.IGNORECASE)):
             raise EventsimError(
                 f"its chip is {chip or 'not named'}, and only the addresses of DVS128 and DAVIS cameras are known. "
-                "For one of those, give --sensor WIDTH HEIGHT"
+                "For one of those, give its width and height as `sensor`"
             )
         is_dvs128 = bool(re.search(_DVS128, chip, re.IGNORECASE)) if chip else tuple(size) == (128, 128)
         camera, clock = Camera(size), WrappingCounter(32)

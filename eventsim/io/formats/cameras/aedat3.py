@@ -12,11 +12,11 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.account import skip
 from eventsim.data.outofcore import spool
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.formats.cameras.aedat2 import SENSORS
 from eventsim.io.formats.cameras.recording import Camera, bytes_left, header_lines, sensor_size
 from eventsim.io.formats.tables.cells import names_in
 from eventsim.io.formats.tables.text import TextTable
-from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Reading, Shaping
 from eventsim.io.trials import cut_by_table
 

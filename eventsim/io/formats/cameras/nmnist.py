@@ -12,7 +12,7 @@ from eventsim.data.account import skip
 from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Pixels
 from eventsim.data.spikes import Spikes, offsets_of
-from eventsim.io.native.container import errors_naming
+from eventsim.io.damage import errors_naming
 from eventsim.io.options import Reading
 
 _RECORD = 5

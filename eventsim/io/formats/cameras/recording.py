@@ -45,7 +45,7 @@ class Camera:
         units = self._pixels.details(self._usual_sizes)
         if self._pixels.size is None:
             _, height, width = units["unit_shape"]
-            warnings.warn(f"the file states no sensor size; took {width} x {height} (see --sensor)", stacklevel=2)
+            warnings.warn(f"the file states no sensor size; took {width} x {height} (see `sensor`)", stacklevel=2)
         origin = ((self._zero or 0) + round(1000 * shift)) / 1000
         return self._importer.finish(shift=shift, origins=origin, resolution=0.001, **units)
 

@@ -16,9 +16,10 @@ from eventsim.data.outofcore.sorter import Sorter
 from eventsim.data.outofcore.spool import block_slices, owners_of
 from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.formats.manifest import KEY, Manifest, Timeline
 from eventsim.io.native import container
-from eventsim.io.native.container import checked_dataset, errors_naming, read_array
+from eventsim.io.native.container import checked_dataset, read_array
 from eventsim.io.options import Reading
 
 MANIFEST = f"scratch/{KEY}"
@@ -54,7 +55,7 @@ def trial_columns(path: Path) -> dict[str, NDArray[Any]]:
     """The columns of the trials table that have one number or text per trial."""
     with container.open_hdf5(path) as file, errors_naming(path):
         if "intervals/trials" not in file:
-            raise EventsimError("it has no trials table; give one with --trials, or cut with --period")
+            raise EventsimError("it has no trials table; give one with `trials`, or cut with `period`")
         trials = file["intervals/trials"]
         return {
             name: read_array(trials, name)

@@ -13,10 +13,10 @@ from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Roster
 from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats.tables.cells import names_in
+from eventsim.io.damage import errors_naming
+from eventsim.io.formats.tables.cells import names_in, whole_numbers_in
 from eventsim.io.formats.tables.npy_layout import StoredArray
 from eventsim.io.formats.tables.text import TextTable
-from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Reading
 
 
@@ -26,7 +26,9 @@ def read(path: Path, reading: Reading) -> Spikes:
     assignments = next((p for n in ("clusters", "templates") if (p := folder / f"spike_{n}.npy").exists()), None)
     if assignments is None:
         raise EventsimError("it has neither spike_clusters.npy nor spike_templates.npy")
-    chosen = None if reading.groups is None else _clusters_in(folder, {group.casefold() for group in reading.groups})
+    groups = _groups_in(folder)
+    chosen = None if reading.groups is None else _clusters_in(groups, {group.casefold() for group in reading.groups})
+    noise = [cluster for cluster, group in groups.items() if group == "noise"]
     importer, roster, n_chosen = Importer(reading.start or 0.0), Roster(), 0
     roster.codes(chosen or [])
     with (folder / "spike_times.npy").open("rb") as time_file, assignments.open("rb") as cluster_file:
@@ -36,8 +38,8 @@ def read(path: Path, reading: Reading) -> Spikes:
         for samples, ids in zip(times.blocks(), clusters.blocks(), strict=True):
             if samples.dtype.kind not in "iu" and (samples % 1).any():
                 raise EventsimError("spike_times.npy must count samples, but has fractions, as times in seconds do")
-            if chosen is not None:
-                kept = np.isin(ids, chosen)
+            if chosen is not None or noise:
+                kept = ~np.isin(ids, noise) if chosen is None else np.isin(ids, chosen)
                 tally(read=np.sum(~kept), deselected=np.sum(~kept))
                 samples, ids = samples[kept], ids[kept]
             if samples.dtype == np.uint64:  # a negative index that the sorter stored without a sign
@@ -46,7 +48,7 @@ def read(path: Path, reading: Reading) -> Spikes:
             n_chosen += len(ids)
     spikes = importer.finish(resolution=1000.0 / rate, **(roster.ranked() if len(roster) else {}))
     if reading.start is None and (early := n_chosen - spikes.n_events):
-        warnings.warn(f"{path}: left out {early:,} spikes before sample 0; a --start below 0 keeps them", stacklevel=2)
+        warnings.warn(f"{path}: left out {early:,} spikes before sample 0; a `start` below 0 keeps them", stacklevel=2)
     return spikes
 
 
@@ -59,20 +61,25 @@ def _sample_rate(params: Path) -> float:
     except (IndexError, SyntaxError, ValueError, TypeError):
         rate = 0.0
     if not 0 < rate < np.inf:
-        raise EventsimError("it has no params.py that gives sample_rate as a plain number; give --rate HZ")
+        raise EventsimError("it has no params.py that gives sample_rate as a plain number; give `rate` in Hz")
     return rate
 
 
-def _clusters_in(folder: Path, groups: set[str]) -> list[int]:
-    path = next((p for name in ("group", "KSLabel") if (p := folder / f"cluster_{name}.tsv").exists()), None)
-    if path is None:
-        raise EventsimError("it has no cluster_group.tsv to take groups from")
+def _groups_in(folder: Path) -> dict[int, str]:
+    """What the curator, or else the sorter, has called each cluster."""
+    names = ("cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv")
+    if (path := next((folder / name for name in names if (folder / name).exists()), None)) is None:
+        return {}
     with errors_naming(path):
         table = TextTable(path, lambda names: bool({"group", "KSLabel"} & set(names))).whole()
-        ids = names_in(table.column(0))
-        found = [
-            str(name).casefold() for name in names_in(table["group" if "group" in table.column_names else "KSLabel"])
-        ]
-        if not groups & set(found):
-            raise EventsimError(f"no cluster is {' or '.join(groups)}; the groups are {', '.join(sorted(set(found)))}")
-        return [int(cluster) for cluster, group in zip(ids, found, strict=True) if group in groups]
+        groups = names_in(table["group" if "group" in table.column_names else "KSLabel"])
+        clusters = whole_numbers_in(table, table.column_names[0]).tolist()
+        return {cluster: str(group).casefold() for cluster, group in zip(clusters, groups, strict=True)}
+
+
+def _clusters_in(groups: dict[int, str], wanted: set[str]) -> list[int]:
+    if not groups:
+        raise EventsimError("it has no cluster_group.tsv to take groups from")
+    if not wanted & (found := set(groups.values())):
+        raise EventsimError(f"no cluster is {' or '.join(wanted)}; the groups are {', '.join(sorted(found))}")
+    return [cluster for cluster, group in groups.items() if group in wanted]

@@ -12,11 +12,11 @@ from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Roster, name_array, name_from, natural_key
 from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.formats import folder
 from eventsim.io.formats.tables.cells import numbers_in
 from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.formats.tables.text import TextTable
-from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Reading
 
 _FIELDS = ("unit", "label", "sample")
@@ -34,7 +34,7 @@ def read(path: Path, reading: Reading) -> Spikes:
             (unit,) = roster.codes([name_from(fields["unit"])])
             sample = sample_of[fields.get("label"), fields.get("sample")]
             if (other := seen.setdefault((unit, sample), file)) != file:
-                raise EventsimError(f"{other.name} and {file.name} are the same unit and sample; see --pattern")
+                raise EventsimError(f"{other.name} and {file.name} are the same unit and sample; see `pattern`")
             with errors_naming(file):
                 _add_file(file, reading, importer, unit, sample)
             advance(1)
@@ -64,5 +64,5 @@ def _add_file(path: Path, reading: Reading, importer: Importer, unit: int, sampl
     table = TextTable(path, single_column=True)
     for rows in table.batches():
         rate = reading.ticks_per_second(Heading.of(table.names[0]).per_second)
-        times = numbers_in(rows, table.names[0], table.decimal_comma(table.names[0]))
+        times = numbers_in(rows, table.names[0], table.decimal_comma(table.names[0], reading.decimal))
         importer.add(in_milliseconds(times, rate), np.int64(unit), sample)

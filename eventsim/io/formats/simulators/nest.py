@@ -7,8 +7,8 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
 from eventsim.data.outofcore.timebase import in_milliseconds, since
 from eventsim.data.spikes import Spikes
+from eventsim.io.damage import errors_naming
 from eventsim.io.formats.populations import Populations
-from eventsim.io.native.container import errors_naming
 from eventsim.io.options import Reading
 
 
@@ -34,12 +34,10 @@ def recorder_of(path: Path) -> str:
 
 def _add_file(path: Path, reading: Reading, populations: Populations) -> None:
     from eventsim.io.formats.tables.cells import numbers_in, whole_numbers_in
-    from eventsim.io.formats.tables.text import TextTable
+    from eventsim.io.formats.tables.text import TextTable, ends_its_line
 
-    with path.open("rb") as file:
-        file.seek(-1, 2)
-        if file.read() not in b"\r\n":
-            raise EventsimError("it is cut off: NEST ends every line, and the last one has no end")
+    if not ends_its_line(path):
+        raise EventsimError("it is cut off: NEST ends every line, and the last one has no end")
     is_gdf = path.suffix.lower() == ".gdf"
     table = TextTable(path, None if is_gdf else lambda names: names[0] == "sender")
     if is_gdf and len(table.names) != 2:
@@ -48,7 +46,7 @@ def _add_file(path: Path, reading: Reading, populations: Populations) -> None:
         raise EventsimError(f"it records {', '.join(sorted(extra))}, and is not from a spike recorder")
     if "time_step" in table.names and reading.rate is None:
         raise EventsimError(
-            "it counts steps, but not how long one is. Give --rate HZ: 10000 for a resolution of 0.1 ms"
+            "it counts steps, but not how long one is. Give `rate` in Hz: 10000 for a resolution of 0.1 ms"
         )
     for rows in table.batches():
         times = numbers_in(rows, rows.column_names[1])

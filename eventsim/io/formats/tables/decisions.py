@@ -18,6 +18,6 @@ def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None
     if path.suffix.lower() not in (".csv", ".tsv"):
         raise EventsimError(f"decisions are written as text, so {path} should end in .csv or .tsv")
     with atomic(path) as table:
-        write_tables(table, path.suffix, iter([decision_rows(data, spreadsheet_safe)]))
+        write_tables(table, path.suffix, decision_rows(data, spreadsheet_safe))
     if (stale := manifest_path(path)).exists() and is_manifest(stale.read_bytes()):
         stale.unlink()

@@ -12,40 +12,44 @@ from eventsim._base.atomic import atomic
 from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats.manifest import Manifest, describe, is_manifest, manifest_path
+from eventsim.io.formats.manifest import Manifest, changed, describe, digest_of_file, is_manifest, manifest_path
 from eventsim.io.formats.tables.cells import spreadsheet_safe
-from eventsim.io.formats.tables.events import COLUMNS_NEEDED, read_events, read_export
+from eventsim.io.formats.tables.columns import COLUMNS_NEEDED
+from eventsim.io.formats.tables.events import read_events
+from eventsim.io.formats.tables.exports import read_export
 from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.formats.tables.rows import spike_rows
-from eventsim.io.formats.tables.text import NoHeaderError, TextTable
+from eventsim.io.formats.tables.text import NoHeaderError, TextTable, ends_its_line
 from eventsim.io.options import Reading
 
 
 def read(path: Path, reading: Reading) -> Spikes | Log:
     if (beside := manifest_path(path)).exists() and is_manifest(text := beside.read_bytes()):
         try:
-            table = TextTable(path, lambda names: "time_ms" in names)
-            return read_export(table.batches(), Manifest(text, reading), guarded=True)
+            table, manifest = TextTable(path, lambda names: "time_ms" in names), Manifest(text, reading)
+            if not manifest.has_digests and not ends_its_line(path):
+                raise changed("its last line has no end")
+            return read_export(table.batches(), manifest, guarded=True)
         except (EventsimError, KeyError) as error:
             raise EventsimError(f"{error}. To read it as a plain table, delete {beside.name}") from None
 
     def is_header(names: list[str]) -> bool:
         roles = {Heading.of(name).role for name in names} - {None}
-        chosen = {str(name).casefold() for name in (reading.time_column, reading.unit_column)}
+        chosen = set(f"{reading.time_column},{reading.unit_column}".casefold().split(","))
         return len(names) > 1 and (bool(roles & {"time", "unit", "x"}) or bool(chosen & set(map(str.casefold, names))))
 
-    numbered = all(str(name).isdecimal() for name in (reading.time_column, reading.unit_column))
+    numbered = all(name.isdecimal() for name in f"{reading.time_column},{reading.unit_column}".split(","))
     try:
         table = TextTable(path, None if numbered else is_header)
     except NoHeaderError as error:
         raise EventsimError(f"{error}. {COLUMNS_NEEDED}") from None
-    return read_events(table.names, table.batches(), reading, table.decimal_comma)
+    return read_events(table.names, table.batches(), reading, lambda name: table.decimal_comma(name, reading.decimal))
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
     with atomic(path) as table, atomic(manifest_path(path)) as manifest:
         write_tables(table, path.suffix, spike_rows(data, spreadsheet_safe))
-        manifest.write_text(describe(data, provenance), "utf-8")
+        manifest.write_text(describe(data, provenance, file_digest=digest_of_file(table)), "utf-8")
 
 
 def write_tables(path: Path, suffix: str, tables: Iterator[pa.Table]) -> None:

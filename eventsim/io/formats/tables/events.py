@@ -1,6 +1,6 @@
 """From the rows of a table to spikes."""
 
-import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,54 +10,26 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from eventsim._base.errors import EventsimError
+from eventsim.data.account import note_columns
 from eventsim.data.log import Log
 from eventsim.data.outofcore.collector import Importer
-from eventsim.data.outofcore.numbering import Pixels, Roster, name_array, natural_order, polarities
+from eventsim.data.outofcore.numbering import Pixels, Roster, polarities
 from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats.manifest import Manifest, changed, exported_ids, indices_of
 from eventsim.io.formats.populations import Populations
 from eventsim.io.formats.tables.cells import (
-    MISSING,
     bad_cell,
-    check_spelling,
-    distinct_names,
     is_blank,
     is_text,
     numbers_in,
     whole_numbers_in,
-    without_apostrophe,
 )
-from eventsim.io.formats.tables.headings import Heading, column_for
+from eventsim.io.formats.tables.columns import Roles, Watch, roles_in
+from eventsim.io.formats.tables.headings import Heading
+from eventsim.io.formats.tables.samples import Samples, key_codes
 from eventsim.io.options import Reading
-from eventsim.model.network import INPUT
 
-COLUMNS_NEEDED = (
-    "A table needs columns such as time_ms and unit, or t_us, x, y and p. "
-    "Name others, or number them from 1, with --time-column and --unit-column"
-)
-
-
-def roles_in(names: Sequence[str], reading: Reading) -> dict[str, str]:
-    """The column of each role that the table has."""
-    chosen = {
-        "time": reading.time_column,
-        "unit": reading.unit_column,
-        "sample": reading.sample_column,
-        "label": reading.label,
-    }
-    roles = {role: column_for(role, names, name) for role, name in chosen.items() if name is not None}
-    free = [name for name in names if name not in roles.values()]
-    for role in (*chosen, "population", "x", "y", "polarity"):
-        roles[role] = roles.get(role) or column_for(role, free)
-    # The amplitudes that spike sorters list are not weights, so only the columns of an export count as graded.
-    if "amplitude" in free and "time_ms" in names and "sample" in names:
-        roles["amplitude"] = "amplitude"
-    is_sensor = roles["x"] and roles["y"] and reading.unit_column is None and (roles["polarity"] or not roles["unit"])
-    unused = ("unit", "population") if is_sensor else ("x", "y", "polarity")
-    if not roles["time"] or not (is_sensor or roles["unit"]):
-        raise EventsimError(f"its columns are {', '.join(names)}. {COLUMNS_NEEDED}")
-    return {role: name for role, name in roles.items() if name and role not in unused}
+_MOST_COUNT = 10_000  # spikes of one unit in one row
 
 
 def read_events(
@@ -68,139 +40,116 @@ def read_events(
 ) -> Spikes | Log:
     """The spikes of a table that someone else wrote."""
     roles = roles_in(names, reading)
-    is_sonata = roles["time"] == "timestamps" and roles.get("unit") == "node_ids" and reading.given_rate is None
-    rate = reading.ticks_per_second(1000.0 if is_sonata else Heading.of(roles["time"]).per_second)
-    commas = {role: decimal_comma(roles[role]) for role in ("time", "amplitude") if role in roles}
-    samples = _Samples(roles)
-    target = _SensorEvents(roles, reading, rate) if "x" in roles else _UnitEvents(roles, reading, rate)
+    time = roles.of["time"]
+    is_sonata = time == "timestamps" and roles.of.get("unit") == "node_ids" and reading.given_rate is None
+    rate = reading.ticks_per_second(1000.0 if is_sonata else Heading.of(time).per_second)
+    commas = {role: decimal_comma(roles.of[role]) for role in ("time", "amplitude") if role in roles.of}
+    samples, watches, counts = Samples(roles), list(map(Watch, roles.unused)), _Counts(roles.of.get("count"))
+    target = _SensorEvents(roles.of, reading) if "x" in roles.of else _UnitEvents(roles, reading)
+    last = (np.inf, -1)
     for rows in batches:
         codes = samples.codes(rows)
-        if "sample" in roles:  # a row without time and unit stands for a sample without spikes
-            empty = pc.and_(is_blank(rows[roles["time"]]), is_blank(rows[roles.get("unit") or roles["x"]]))
+        if roles.key("sample"):  # a row without time and unit stands for a sample without spikes
+            empty = pc.and_(is_blank(rows[time]), is_blank(rows[roles.of.get("unit") or roles.of["x"]]))
             if pc.any(empty).as_py():
                 rows, codes = rows.filter(pc.invert(empty)), codes[~empty.to_numpy(zero_copy_only=False)]
-        if rows.num_rows:
-            numbers = {role: numbers_in(rows, roles[role], comma) for role, comma in commas.items()}
-            target.add(rows, numbers["time"], codes, numbers.get("amplitude"))
+        if not rows.num_rows:
+            continue
+        numbers = {role: numbers_in(rows, roles.of[role], comma) for role, comma in commas.items()}
+        times, units = in_milliseconds(numbers["time"], rate), target.codes(rows)
+        if watches or samples.label_watch:
+            trials = samples.without_labels(codes)
+            begins = (np.diff(times, prepend=last[0]) < 0) | (np.diff(trials, prepend=last[1]) != 0)
+            last = times[-1], trials[-1]
+            for watch in watches:
+                watch.add(rows, begins, units, codes)
+            if samples.label_watch:
+                samples.label_watch.add(rows, begins, np.zeros_like(units), trials)
+        target.add(*counts.repeated(rows, times, units, codes, numbers.get("amplitude")))
+    counts.check()
+    if name := next((watch.name for watch in watches if watch.parts_the_rows), None):
+        as_samples, as_units = (",".join([name, *roles.key(role)]) for role in ("sample", "unit"))
+        raise EventsimError(
+            f"the rows start again for each value of the column {name}, and would be laid on top of each other. Say "
+            f"`sample_column={as_samples!r}` or `unit_column={as_units!r}`, or else `ignore_columns={name!r}`"
+        )
     order, labels = samples.finish()
     data = target.finish(len(order), labels)
+    note_columns(roles.described(names))
     if (order == np.arange(len(order))).all():
         return data
     return data.select(order) if isinstance(data, Log) else data[order]
 
 
-def read_export(batches: Iterable[pa.RecordBatch], manifest: Manifest, guarded: bool = False) -> Spikes | Log:
-    """The spikes of a table that eventsim wrote. With ``guarded``, its text may start with an apostrophe."""
+class _Counts:
+    """A column that says how many spikes each row stands for, if there is one."""
 
-    def texts(column: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
-        encoded = column.cast(pa.string()).dictionary_encode()
-        values = encoded.dictionary.to_pylist()
-        return np.array(list(map(without_apostrophe, values)) if guarded else values, str), encoded.indices.to_numpy()
+    def __init__(self, name: str | None) -> None:
+        self._name = name
+        self._rows: Counter[tuple[int, int]] = Counter()  # by unit and count
 
-    ids = {name: exported_ids(facts["units"]["unit_ids"]) for name, facts in manifest.populations.items()}
-    labels = None if manifest.samples["labels"] is None else np.array(manifest.samples["labels"])
-    for batch in batches:
-        populations, which = texts(batch["population"]) if manifest.is_log else (np.array([INPUT]), None)
-        for i, name in enumerate(populations.tolist()):
-            rows = batch if len(populations) == 1 else batch.filter(which == i)
-            samples, known = whole_numbers_in(rows, "sample"), ids[name]
-            if samples.min() < 0 or samples.max() >= len(manifest.samples["durations"]):
-                raise changed("it has new samples")
-            if known is not None and known.dtype.kind == "U":
-                names, rows_of = texts(rows["unit"])
-                units = indices_of(names, known)[rows_of]
-            else:
-                exact = known is not None and known.dtype.kind == "i"  # ids may have more digits than a float
-                units = indices_of(
-                    rows["unit"].cast(pa.int64()).to_numpy() if exact else numbers_in(rows, "unit"), known
-                )
-            if labels is not None and labels.dtype.kind != "b":
-                found = np.take(*texts(rows["label"])) if labels.dtype.kind == "U" else numbers_in(rows, "label")
-                if not np.array_equal(found, labels[samples]):
-                    raise changed("its labels differ")
-            importer = manifest.importers[name]
-            amplitudes = numbers_in(rows, "amplitude") if importer.graded else None
-            importer.add(numbers_in(rows, "time_ms"), units, samples, amplitudes)
-    return manifest.finish()
+    def repeated(self, rows: pa.RecordBatch, times: Any, units: Any, *others: Any) -> Sequence[Any]:
+        if self._name is None:
+            return times, units, *others
+        counts = whole_numbers_in(rows, self._name)
+        if not (usable := (counts >= 0) & (counts <= _MOST_COUNT)).all():
+            raise bad_cell(rows, self._name, int(usable.argmin()), f"a count of spikes from 0 to {_MOST_COUNT:,}")
+        pairs, sizes = np.unique(units.astype(np.int64) << 32 | counts, return_counts=True)
+        self._rows.update(
+            {divmod(pair, 2**32): size for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)}
+        )
+        return [None if column is None else np.repeat(column, counts) for column in (times, units, *others)]
 
-
-def _codes(rows: pa.RecordBatch, name: str, roster: Roster) -> NDArray[np.int64]:
-    names, which = distinct_names(rows[name])
-    for i, each in enumerate(names):
-        if each is None or isinstance(each, float) or (isinstance(each, str) and each.casefold() in MISSING):
-            raise bad_cell(rows, name, int(np.argmax(which == i)), "a name or a whole number")
-    return roster.codes(names)[which]
-
-
-class _Samples:
-    """The samples of a table, coded in order of appearance, and the one label of each."""
-
-    def __init__(self, roles: dict[str, str]) -> None:
-        self._column, self._label_column = roles.get("sample"), roles.get("label")
-        self._roster = Roster()
-        self._labels: dict[int, Any] = {}
-
-    def codes(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
-        codes = _codes(rows, self._column, self._roster) if self._column else np.zeros(rows.num_rows, np.int64)
-        if self._label_column and rows.num_rows:
-            labels, which = distinct_names(rows[self._label_column])
-            for pair in pc.unique(codes * len(labels) + which).to_pylist():
-                code, label = pair // len(labels), labels[pair % len(labels)]
-                if label is not None and (earlier := self._labels.setdefault(code, label)) != label:
-                    raise EventsimError(
-                        f"{self._name(code)} has two labels, {earlier!r} and {label!r}. Give each sample one label "
-                        "and an id of its own (--sample-column), or rename a column that is not the label"
-                    )
-        return codes
-
-    def finish(self) -> tuple[NDArray[np.int64], NDArray[Any] | None]:
-        """The codes in the order of their names, and the label of each code."""
-        ids = self._roster.names
-        if ids.dtype.kind == "i" and len(ids) and ids.min() >= 0 and (span := int(np.ptp(ids)) + 1) > len(ids):
-            # A table has no row for a sample without spikes, so it shows as a gap in the numbers.
-            if not self._labels and ids.min() <= 1 and span <= 10 * len(ids):
-                self._roster.codes(range(ids.min(), ids.max()))
-            else:
-                warnings.warn(f"the sample numbers have gaps; only the {len(ids)} that occur are kept", stacklevel=2)
-        order = natural_order(self._roster.names) if self._column else np.zeros(1, np.int64)
-        if not self._labels:
-            return order, None
-        if unlabelled := set(range(len(order))) - set(self._labels):
-            raise EventsimError(f"{self._name(min(unlabelled))} has no label in the column {self._label_column}")
-        check_spelling(self._labels.values())
-        return order, name_array([self._labels[code] for code in range(len(order))])
-
-    def _name(self, code: int) -> str:
-        return f"sample {self._roster.names[code]}" if self._column else "the table, which is one sample,"
+    def check(self) -> None:
+        if max(self._rows.values(), default=0) > 1 and all(count == size for (_, count), size in self._rows.items()):
+            raise EventsimError(
+                f"the column {self._name} looks like each unit's total, not the spikes of each row; "
+                f"if so, say `ignore_columns={self._name!r}`"
+            )
 
 
 class _UnitEvents:
-    def __init__(self, roles: dict[str, str], reading: Reading, rate: float) -> None:
-        self._roles, self._rate = roles, rate
-        self._populations = Populations(reading, "amplitude" in roles)
+    def __init__(self, roles: Roles, reading: Reading) -> None:
+        self._roles = roles
+        self._populations = Populations(reading, "amplitude" in roles.of)
+        self._units = Roster()  # (population, ..., unit)
+        self._places = np.zeros((0, 2), np.int64)  # of each: its population, and its code there
+        self._names = Roster()
 
-    def add(self, rows: pa.RecordBatch, times: NDArray[Any], samples: NDArray[Any], amplitudes: Any) -> None:
-        times, column = in_milliseconds(times, self._rate), self._roles.get("population")
-        names, which = distinct_names(rows[column]) if column else (["spikes"], np.zeros(len(times)))
-        for i, name in enumerate(names):
-            importer, roster = self._populations.declare("" if name is None else str(name))
-            own = which == i
-            units = _codes(rows if own.all() else rows.filter(own), self._roles["unit"], roster)
-            importer.add(times[own], units, samples[own], None if amplitudes is None else amplitudes[own])
+    def codes(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
+        population = [self._roles.of["population"]] if "population" in self._roles.of else []
+        codes = key_codes(rows, [*population, *self._roles.key("unit")], self._units)
+        new = []
+        for key in self._units.keys[len(self._places) :]:
+            name, unit = (str(key[0]), key[1:]) if population else ("spikes", key)
+            new.append((*self._names.codes([name]), *self._populations.declare(name)[1].codes([unit])))
+        self._places = np.concatenate([self._places, np.array(new, np.int64).reshape(-1, 2)])
+        return codes
+
+    def add(self, times: NDArray[Any], codes: NDArray[Any], samples: NDArray[Any], amplitudes: Any) -> None:
+        for i, name in enumerate(self._names.keys):
+            own = slice(None) if len(self._names) == 1 else self._places[codes, 0] == i
+            graded = None if amplitudes is None else amplitudes[own]
+            self._populations.declare(name)[0].add(times[own], self._places[codes[own], 1], samples[own], graded)
 
     def finish(self, n_samples: int, labels: Any) -> Spikes | Log:
+        for name in self._names.keys:
+            roster = self._populations.declare(name)[1]
+            # Ids that never repeat across channels are names enough.
+            repeat = len({key[-1] for key in roster.keys}) < len(roster)
+            roster.rename([":".join(map(str, key)) if repeat else key[-1] for key in roster.keys])
         return self._populations.finish(n_samples, labels=labels)
 
 
 class _SensorEvents:
     """Without samples the table is a camera's recording, and starts at its first event like any other."""
 
-    def __init__(self, roles: dict[str, str], reading: Reading, rate: float) -> None:
-        self._roles, self._rate = roles, rate
+    def __init__(self, roles: dict[str, str], reading: Reading) -> None:
+        self._roles = roles
         self._pixels, self._importer = Pixels(reading.sensor), Importer(reading.start, "amplitude" in roles)
         self._rebased = "sample" not in roles and reading.start is None
 
-    def add(self, rows: pa.RecordBatch, times: NDArray[Any], samples: NDArray[Any], amplitudes: Any) -> None:
+    def codes(self, rows: pa.RecordBatch) -> NDArray[Any]:
         x, y = (whole_numbers_in(rows, self._roles[axis]) for axis in "xy")
         on = np.zeros(len(x), bool)
         if name := self._roles.get("polarity"):
@@ -210,7 +159,10 @@ class _SensorEvents:
                     pc.replace_substring_regex(column, "(?i)^(true|on)$", "1"), "(?i)^(false|off)$", "0"
                 )
             on = polarities(numbers_in(rows.set_column(rows.column_names.index(name), name, column), name))
-        self._importer.add(in_milliseconds(times, self._rate), self._pixels.encode(x, y, on), samples, amplitudes)
+        return self._pixels.encode(x, y, on)
+
+    def add(self, *events: Any) -> None:
+        self._importer.add(*events)
 
     def finish(self, n_samples: int, labels: Any) -> Spikes:
         details = self._pixels.details(channels=2 if "polarity" in self._roles else 1)

@@ -9,9 +9,11 @@ from eventsim.io.options import PER_SECOND
 
 _NAMES = {
     "time": ["time t ts timestamp spiketime eventtime spike"],
-    "unit": ["unit neuron cell cluster node gid sender afferent", "channel electrode ch address addr i id"],
+    "unit": ["unit neuron cell cluster node gid sender afferent sortcode", "channel electrode ch address addr i id"],
     "sample": ["sample trial sweep", "recording epoch repetition"],
-    "label": ["label class", "category condition stimulus target"],
+    "label": ["label class", "category condition stimulus target", "odor odour odorant"],
+    "count": ["count spikecount nspikes numspikes n fired spiked isspike"],
+    "signal": ["value rate firingrate spikerate voltage vm"],
     "population": ["population"],
     "amplitude": ["amplitude"],
     "x": ["x"],
@@ -25,6 +27,12 @@ _NAMES = {
 _ROLE_OF = {
     name: (role, rank) for role, ranks in _NAMES.items() for rank, names in enumerate(ranks) for name in names.split()
 }
+_GROUPS = {
+    "unit": "channel chan electrode ch tetrode tt shank probe array site",
+    "sample": "session recording repetition rep block run day subject animal mouse rat monkey odor odour odorant",
+}
+"""Names of columns within which the numbers of units, or of samples, often start again."""
+
 _ENDINGS = r"s?(ids?|index|idx|number|num|no|nr|name)?"
 
 
@@ -32,6 +40,8 @@ class Heading(NamedTuple):
     role: str | None
     rank: int
     per_second: float | None
+    groups: str | None = None
+    """The role, unit or sample, whose numbers may start again in each value of this column."""
 
     @classmethod
     def of(cls, name: str) -> "Heading":
@@ -41,12 +51,15 @@ class Heading(NamedTuple):
         if rate or words[1:][-1:] == ["samples"]:
             words = [word for word in words[:-1] if word != "in"]
         joined = "".join(words)
+
+        def is_called(known: str, endings: str = _ENDINGS) -> bool:
+            return joined == known or (len(known) > 2 and bool(re.fullmatch(known + endings, joined)))
+
+        groups = next((role for role, names in _GROUPS.items() if any(map(is_called, names.split()))), None)
         for known, (role, rank) in _ROLE_OF.items():
-            if joined == known or (
-                len(known) > 2 and re.fullmatch(known + ("s?" if role == "time" else _ENDINGS), joined)
-            ):
-                return cls(role, rank, rate)
-        return cls(None, 0, rate)
+            if is_called(known, "s?" if role in ("time", "count") else _ENDINGS):
+                return cls(role, rank, rate, groups)
+        return cls(None, 0, rate, groups)
 
 
 def column_for(role: str, names: Sequence[str], chosen: str | None = None) -> str | None:
@@ -56,7 +69,7 @@ def column_for(role: str, names: Sequence[str], chosen: str | None = None) -> st
     ranks = [(heading.rank, name) for name in names if (heading := Heading.of(name)).role == role]
     best = [name for rank, name in ranks if rank == min(ranks)[0]]
     if len(best) > 1:
-        option = "--label" if role == "label" else f"--{role}-column" if role in ("time", "unit", "sample") else None
+        option = "`label`" if role == "label" else f"`{role}_column`" if role in ("time", "unit", "sample") else None
         fix = f"choose one with {option}" if option else "rename one"
         raise EventsimError(f"the columns {' and '.join(best)} could each be the {role}; {fix}")
     return best[0] if best else None

@@ -14,13 +14,14 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.outofcore.lazy import is_graded
 from eventsim.data.outofcore.spool import block_slices
-from eventsim.data.spikes import Spikes
+from eventsim.data.spikes import OF_UNITS, PER_SAMPLE, Spikes
 from eventsim.io.formats.manifest import KEY, Manifest, describe, exported_blocks, populations_of
 from eventsim.io.formats.tables.events import read_events
 from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.formats.tables.npy_layout import StoredArray, write_header
 from eventsim.io.options import Reading
 
+_NEEDED = ("time", "unit", "sample", "label", "population", "x", "y", "polarity")  # never passed over
 _TYPES = {"times": np.float64, "units": np.uint32, "amplitudes": np.float64}
 
 
@@ -51,9 +52,9 @@ def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None
                     write_header(member, _TYPES[column], spikes.n_events)
                     for _, block in exported_blocks(spikes):
                         member.write(getattr(block, column).tobytes())
-            for name in ("offsets", "n_units", "unit_shape", "unit_ids"):
+            for name in ("offsets", *OF_UNITS):
                 save(prefix + name, getattr(spikes, name))
-        for name in ("durations", "labels", "class_names", "origins"):
+        for name in (*PER_SAMPLE, "class_names"):
             save(name, getattr(as_spikes(data), name))
         archive.writestr(f"{KEY}.json", describe(data, provenance))
 
@@ -81,11 +82,18 @@ def _read_archive(archive: zipfile.ZipFile, reading: Reading) -> Spikes | Log:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         if "offsets" in names:
             raise EventsimError("its samples are given by offsets; pass its arrays to Spikes in Python")
-        names = [name for name in names if Heading.of(name).role or name in vars(reading).values()]
+        arrays = {name: stored(name) for name in names}
+        lengths = {array.size for name, array in arrays.items() if Heading.of(name).role == "time"}
+        chosen = {name for given in vars(reading).values() if isinstance(given, str) for name in given.split(",")}
+        names = [
+            name
+            for name, array in arrays.items()
+            if Heading.of(name).role in _NEEDED or name in chosen or (array.is_flat and array.size in lengths)
+        ]
         return read_events(names, (_batch(names, each) for each in _in_step(list(map(stored, names)))), reading)
     manifest = Manifest(archive.read(f"{KEY}.json"), reading)
     for population, importer in manifest.importers.items():
-        arrays = [stored(f"{population}/{name}" if manifest.is_log else name) for name in _columns(importer.graded)]
-        for rows, (times, units, *amplitudes) in zip(block_slices(arrays[0].size), _in_step(arrays), strict=True):
+        columns = [stored(f"{population}/{name}" if manifest.is_log else name) for name in _columns(importer.graded)]
+        for rows, (times, units, *amplitudes) in zip(block_slices(columns[0].size), _in_step(columns), strict=True):
             importer.add(times, units, manifest.samples_at(population, rows), *amplitudes)
     return manifest.finish()

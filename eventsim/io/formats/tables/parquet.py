@@ -11,7 +11,8 @@ from eventsim.data.log import Log
 from eventsim.data.outofcore import spool
 from eventsim.data.spikes import Spikes
 from eventsim.io.formats.manifest import KEY, Manifest, describe
-from eventsim.io.formats.tables.events import read_events, read_export
+from eventsim.io.formats.tables.events import read_events
+from eventsim.io.formats.tables.exports import read_export
 from eventsim.io.formats.tables.rows import spike_rows
 from eventsim.io.options import Reading
 

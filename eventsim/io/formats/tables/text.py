@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -21,6 +21,7 @@ _HEAD_LINES = 1000
 _LONGEST_LINE = 2**16
 _BLOCK_CHARACTERS = 2**22
 _COMMENT = ("#", "%", "```")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
@@ -52,9 +53,17 @@ class TextTable:
         self._head = [row for row in rows if len(row) >= len(self.names)]
         self._width = max(len(self.names), len(rows[0]) if rows else 0)
 
-    def decimal_comma(self, name: str) -> bool:
-        """Whether this column is written like 12,5."""
-        commas = [cell for row in self._head if "," in (cell := row[self.names.index(name)])]
+    def decimal_comma(self, name: str, decimal: str | None = None) -> bool:
+        """Whether this column is written like 12,5. ``decimal`` is the mark, if the user has named it."""
+        if decimal is not None:
+            return decimal == ","
+        cells = [row[self.names.index(name)] for row in self._head]
+        commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+        if points and not commas and all(map(_THOUSANDS.fullmatch, points)) and self._may_group_digits(cells, points):
+            raise EventsimError(
+                f"the point in {points[0]!r} (column {name}) may mark decimals or thousands; "
+                "say which mark is the decimal one, as in `decimal='.'`"
+            )
         if (
             commas
             and self._separator != ";"
@@ -62,9 +71,16 @@ class TextTable:
         ):
             raise EventsimError(
                 f"the comma in {commas[0]!r} (column {name}) may mark decimals or thousands; "
-                "save numbers with a decimal point and no thousands separator"
+                "say which mark is the decimal one, as in `decimal=','`"
             )
         return bool(commas) or (self._separator == ";" and not any("." in "".join(row) for row in self._head))
+
+    def _may_group_digits(self, cells: list[str], points: list[str]) -> bool:
+        """Semicolons come from where 1.234 means 1234. And no way to write decimals gives 950 beside 12.500."""
+        if self._separator == ";":
+            others = (cell for row in self._head for cell in row if "." in cell and _NUMBER.fullmatch(cell))
+            return all(map(_THOUSANDS.fullmatch, others))
+        return any(cell.endswith("0") for cell in points) and any(cell.isdecimal() and int(cell) for cell in cells)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows that are not empty, with the spaces around each cell removed."""
@@ -101,7 +117,7 @@ class TextTable:
         ragged: list[str] = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            if _has_content(row.text) and not ragged:
+            if (_has_content(row.text) or "\n" in row.text.strip()) and not ragged:
                 ragged.append(row.text)
             return "skip"
 
@@ -117,17 +133,49 @@ class TextTable:
         filled = [pc.not_equal(column, "") for column in columns]
         keep = reduce(pc.or_, filled)
         if any(mark in text for mark in _COMMENT):
-            keep = pc.and_not(keep, pc.match_substring_regex(columns[0], r"^(#($|[ #])|% |```)"))
+            comments = pc.match_substring_regex(columns[0], r"^(#($|[ #])|% |```)")
+            self._check_comments([column.filter(comments).to_pylist() for column in columns])
+            keep = pc.and_not(keep, comments)
+        if '"' in text:
+            for column in columns:
+                for cell in column.filter(pc.match_substring(column, "\n")).to_pylist():
+                    self._check_quoted(cell)
         for extra in filled[len(self.names) :]:
             if (row := pc.index(pc.and_(extra, keep), True).as_py()) >= 0:
                 ragged.append(separator.join(column[row].as_py() for column in columns))
         if ragged:
             raise EventsimError(
                 f"the row {ragged[0][:200]!r} does not have the table's {len(self.names)} cells. "
-                "The file may be cut off, or a cell may have a separator in it"
+                "The file may be cut off, or a cell may have a separator or an unclosed quote in it"
             )
         rows = pa.record_batch(columns[: len(self.names)], self.names)
         return rows if pc.all(keep, min_count=0).as_py() else rows.filter(keep)
+
+    def _looks_like_a_row(self, cells: Sequence[str], first: int = 0) -> bool:
+        """Whether ``cells``, from ``first`` on, are numbers where the table has numbers."""
+        numeric = [k for k in range(first, len(self.names)) if all(_NUMBER.fullmatch(row[k]) for row in self._head[:3])]
+        is_number = [bool(_NUMBER.fullmatch(cells[k])) for k in numeric if k < len(cells)]
+        return len(cells) >= len(self.names) and any(is_number) and (all(is_number) or not self._head)
+
+    def _check_comments(self, columns: list[list[str]]) -> None:
+        for cells in zip(*columns, strict=True):
+            if self._looks_like_a_row(cells, first=1):
+                raise EventsimError(
+                    f"the row {self._separator.join(cells)[:200]!r} starts like a comment but has a spike's cells; "
+                    f"delete the row, or the {cells[0][0]} that begins it"
+                )
+
+    def _check_quoted(self, cell: str) -> None:
+        first, *others = cell.split("\n")
+        if any(self._looks_like_a_row(_split(line, self._separator)) for line in others):
+            raise EventsimError(f"the quote before {first[:60]!r} is not closed on its line, and takes in later rows")
+
+
+def ends_its_line(path: Path) -> bool:
+    """Whether a file that is not empty ends as a line does."""
+    with path.open("rb") as file:
+        file.seek(-1, 2)
+        return file.read() in b"\r\n"
 
 
 def _decoded(read: Callable[[int], str], size: int = _LONGEST_LINE) -> str:

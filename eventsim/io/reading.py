@@ -2,16 +2,63 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias, Unpack
 
+from eventsim._base.atomic import PathLike
 from eventsim._base.errors import EventsimError
 from eventsim.data import shaping
 from eventsim.data.log import Log
+from eventsim.data.outofcore.spool import scratch
 from eventsim.data.spikes import Spikes
 from eventsim.io import formats
 from eventsim.io.formats.physiology import nwb
-from eventsim.io.options import Reading, Shaping, given
+from eventsim.io.options import Reading, ReadOptions, Shaping, given, parse_options
+
+Sources: TypeAlias = PathLike | Sequence[PathLike]
+
+
+def open(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
+    """As `read`, for data of any size: the events stay on disk until they are needed.
+
+    An eventsim file is read in place. A large source in another format is decoded once, into scratch files.
+
+    Args:
+        path: a file or folder of any supported format. Several are joined.
+        **options: as for `read`.
+
+    Returns:
+        A recording, or a log if the source has several populations. Indexing it reads nothing; `load()` does.
+
+    Example:
+        >>> es.write("spikes.h5", es.generate.poisson(100, 10, 20.0, 100.0, seed=0))
+        >>> len(es.open("spikes.h5")[:5].load())
+        5
+    """
+    return load_sources(paths_of(path), *parse_options(options))
+
+
+def read(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
+    """Read a recording or a log into memory.
+
+    Args:
+        path: a file or folder of any supported format. Several are joined.
+        **options: facts that the file lacks, and how to shape it; see `ReadOptions`.
+
+    Returns:
+        A recording, or a log if the source has several populations.
+
+    Example:
+        >>> _ = Path("units.csv").write_text("time,unit\\n0.5,0\\n1.25,1\\n")
+        >>> es.read("units.csv", time_unit="s").times
+        array([ 500., 1250.])
+    """
+    with scratch(spill=False):
+        return open(path, **options).load()
+
+
+def paths_of(sources: Sources) -> list[Path]:
+    return [Path(each) for each in sources] if isinstance(sources, list | tuple) else [Path(sources)]  # type: ignore[arg-type]
 
 
 def load_sources(paths: Sequence[Path], reading: Reading, steps: Shaping) -> Spikes | Log:
@@ -31,10 +78,10 @@ def _load(path: Path, reading: Reading, steps: Shaping) -> Spikes | Log:
     if trials is None and source.name == "nwb" and (steps.align or reading.label):
         trials = path
     if trials is None and (steps.align or steps.trial_time_unit or steps.drop_unobserved):
-        raise EventsimError(f"{path} has no trials to cut; give their table with --trials")
+        raise EventsimError(f"{path} has no trials to cut; give their table with `trials`")
     if trials is not None and steps.period is not None:
         raise EventsimError("cut either by trials or at a period, not both")
-    data = source.read(path, reading if trials is None else replace(reading, label=None))
+    data = source.read(path, reading if trials is None else reading.replace(label=None))
     if trials is None and source.name == "nwb":
         _tell_of_unobserved_units(path)
     if trials is None and not given(steps):

@@ -1,0 +1,148 @@
+"""The synapses from one source to one population."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.errors import EventsimError
+from eventsim._base.immutable import ReadOnlyArrays, frozen
+from eventsim._base.limits import MAX_WEIGHT
+from eventsim._base.memory import aligned
+from eventsim.model.neuron import PerNeuron
+
+INPUT = "input"
+"""The source that carries the recording."""
+
+BIAS = "bias"
+"""A source of one unit that fires at every multiple of the network's ``grid``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Connection(ReadOnlyArrays):
+    """Synapses from a source to a population. Its arrays are copied, and cannot be changed.
+
+    Args:
+        source: a population, `"input"` or `"bias"`.
+        target: a population.
+        weights: `[source, target]`, NumPy or scipy.sparse. Each is the peak that one spike adds to the voltage.
+        delay: in ms, one number or one per weight: a matrix like `weights`, or for CSR weights an array like their
+            `data`.
+
+    Attributes:
+        values: the stored weights: the matrix if dense, its `data` if sparse. A `delay` per weight has this shape.
+        shape: `(sources, targets)`.
+
+    Example:
+        >>> print(es.Connection("input", "out", np.ones((3, 2)), delay=1.0))
+        input -> out
+    """
+
+    source: str
+    target: str
+    weights: Any
+    delay: Any = 0.0
+
+    values: NDArray[np.float64] = field(init=False, repr=False)
+    shape: tuple[int, int] = field(init=False, repr=False)
+    starts: NDArray[Any] | None = field(init=False, repr=False)  # CSR's indptr and indices, if sparse
+    targets: NDArray[np.int32] | None = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        given = vars(self).pop("weights")
+        self._take_weights(given.detach().cpu() if hasattr(given, "detach") else given)  # a torch parameter
+        self._set(delay=self._checked_delay(getattr(given, "format", None)))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """``weights`` is made afresh, since scipy rearranges a matrix in place even for ``max``."""
+            if name != "weights":
+                raise AttributeError(f"a Connection has no attribute {name!r}")
+            if not self.is_sparse:
+                return self.values
+            matrix = self.csr()
+            return matrix if matrix.has_canonical_format else matrix.copy()
+
+    def __str__(self) -> str:
+        return f"{self.source} -> {self.target}"
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.starts is not None
+
+    def csr(self) -> Any:
+        """Sparse weights as a CSR array over our own read-only memory."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.targets, self.starts), self.shape)
+
+    def dense(self) -> NDArray[np.float64]:
+        """The weights as a `[source, target]` array."""
+        return self.csr().toarray() if self.is_sparse else self.values
+
+    def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
+        """Where each source's synapses start, and their targets, weights and delays. Dense zeros are no synapses."""
+        if self.starts is not None and self.targets is not None:
+            return self.starts.astype(np.int64), self.targets, self.values, self.delay
+        present = self.values != 0
+        starts = np.append(0, np.cumsum(present.sum(axis=1)))
+        delays = self.delay[present] if np.ndim(self.delay) else self.delay
+        return starts, np.nonzero(present)[1].astype(np.int32), self.values[present], delays
+
+    @cached_property
+    def fan_out(self) -> NDArray[np.int64]:
+        """The number of synapses of each source unit."""
+        return frozen(np.count_nonzero(self.values, axis=1) if self.starts is None else np.diff(self.starts))
+
+    @cached_property
+    def min_delay(self) -> float:
+        """The shortest delay of any synapse, in ms."""
+        return float(np.min(self.delay, where=self.values != 0, initial=np.inf)) if np.ndim(self.delay) else self.delay
+
+    @cached_property
+    def max_delay(self) -> float:
+        """The longest delay of any synapse, in ms."""
+        return float(np.max(self.delay, where=self.values != 0, initial=0.0)) if np.ndim(self.delay) else self.delay
+
+    def _take_weights(self, weights: Any) -> None:
+        weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)
+        if weights.ndim != 2 or weights.dtype.kind not in "biuf":
+            raise EventsimError(f"the weights of {self} must be a matrix of numbers, [source, target]")
+        if isinstance(weights, np.ndarray):
+            values = aligned(weights.shape)
+            values[:] = weights
+            self._set(values=values, starts=None, targets=None)
+        else:
+            from scipy.sparse import csr_array
+
+            weights = csr_array(weights)
+            try:
+                weights.check_format(full_check=True)
+            except ValueError as error:
+                raise EventsimError(f"the sparse weights of {self} are malformed: {error}") from None
+            starts = weights.indptr.astype(np.int32 if weights.nnz < 2**31 else np.int64)
+            self._set(values=weights.data.astype(np.float64), starts=starts, targets=weights.indices.astype(np.int32))
+        self._set(shape=weights.shape)
+        if not -MAX_WEIGHT <= self.values.min(initial=0) <= self.values.max(initial=0) <= MAX_WEIGHT:
+            raise EventsimError(f"the weights of {self} hold NaN, infinity or a number past {MAX_WEIGHT:g}")
+
+    def _checked_delay(self, sparse_format: str | None) -> PerNeuron:
+        delay = self.delay.tocsr(copy=True) if hasattr(self.delay, "tocsr") else np.asarray(self.delay)
+        if delay.dtype.kind not in "iuf":
+            raise EventsimError(f"the delay of {self} must be a number of milliseconds, or one per weight")
+        if delay.shape == self.shape and self.starts is not None:
+            sources = np.repeat(np.arange(delay.shape[0]), np.diff(self.starts))
+            delay = np.asarray(delay[sources, self.targets]).ravel() if len(sources) else np.zeros(0)
+        elif delay.shape == self.shape:
+            delay = delay if isinstance(delay, np.ndarray) else delay.toarray()
+        elif delay.ndim and not (sparse_format == "csr" and delay.shape == self.values.shape):
+            raise EventsimError(
+                f"the delay of {self} has shape {delay.shape}; give a number, a matrix of shape {self.shape}, "
+                "or for CSR weights one delay per stored weight"
+            )
+        if not 0 <= delay.min(initial=0) <= delay.max(initial=0) < np.inf:
+            raise EventsimError(f"the delay of {self} must be finite and not negative")
+        return np.array(delay, np.float64, order="C") if delay.ndim else float(delay)

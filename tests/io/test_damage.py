@@ -1,0 +1,72 @@
+"""Damage to a file that eventsim wrote is either seen or harmless."""
+
+import numpy as np
+import pytest
+from recordings import EXPORTS, assert_same, awkward_log, saved
+
+import eventsim as es
+from eventsim.io.damage import errors_naming
+from eventsim.io.fingerprint import fingerprint
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def flipped(path, count):
+    """The file with one bit flipped, at random and all over the first heap of text, where HDF5 can hang."""
+    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    heap = whole.find(b"GCOL")
+    for place in [*rng.integers(len(whole), size=count), *(range(heap, heap + 300, 4) if heap > 0 else ())]:
+        content = bytearray(whole)
+        content[place] ^= 1 << rng.integers(8)
+        path.unlink()
+        yield saved(path, bytes(content))
+
+
+def refusals(path, count, check):
+    refused = 0
+    for damaged in flipped(path, count):
+        try:
+            check(damaged)
+        except es.FormatError:
+            refused += 1
+    return refused
+
+
+@pytest.mark.parametrize("to", ["eventsim", "csv", "parquet", "numpy"])
+def test_a_flipped_bit_never_changes_a_log(tmp_path, to):
+    es.write(path := tmp_path / EXPORTS.get(to, "a.h5"), log := awkward_log(), to=to)
+    expected = es.read(path)
+    assert refusals(path, 150, lambda damaged: assert_same(es.read(damaged), expected)) > 10
+    assert dict(expected) == dict(log)
+
+
+def test_a_flipped_bit_never_changes_a_model(tmp_path):
+    model = es.Tempotron(max_epochs=2, random_state=0).fit(es.generate.moving_shapes(12, seed=0))
+    es.save(path := tmp_path / "a.h5", model)
+
+    def check(damaged):
+        loaded = es.load(damaged)
+        assert fingerprint(loaded.network_, loaded.history_) == fingerprint(model.network_, model.history_)
+
+    assert refusals(path, 150, check) > 50
+
+
+def test_a_sample_read_by_itself_is_checked_too(tmp_path):
+    es.write(path := tmp_path / "a.h5", spikes := es.generate.poisson(50, 100, 200.0, 200.0, seed=0))
+    content = bytearray(path.read_bytes())
+    content[content.index(spikes[40].times[5:7].tobytes())] ^= 1
+    opened = es.open(saved(path, bytes(content)))
+    assert opened[0].load() == spikes[0]
+    with pytest.raises(es.FormatError, match="corrupted"):
+        opened[40].load()
+
+
+def test_a_csv_cut_within_its_last_number_is_refused(tmp_path):
+    es.write(path := tmp_path / "a.csv", es.Spikes.from_samples([([1.0, 123.456], [0, 1])], duration=200.0))
+    with pytest.raises(es.FormatError, match="cut off or changed"):
+        es.read(saved(path, path.read_bytes()[:-6]))
+
+
+def test_our_own_faults_are_not_called_damage():
+    with pytest.raises(TypeError), errors_naming("a.csv"):
+        len(5)
