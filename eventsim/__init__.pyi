@@ -50,9 +50,15 @@ from .learning.local.ell import ELL as ELL
 from .learning.tempotron.binary import Tempotron as Tempotron
 from .learning.tempotron.multispike import MultiSpikeTempotron as MultiSpikeTempotron
 from .model.connection import Connection as Connection
+from .model.convolution import Convolution as Convolution
 from .model.network import Network as Network
-from .model.network import Population as Population
+from .model.neuron import LI as LI
 from .model.neuron import LIF as LIF
+from .model.neuron import Adaptation as Adaptation
+from .model.population import Poisson as Poisson
+from .model.population import Population as Population
+from .model.population import Steps as Steps
 from .model.readout import Readout as Readout
+from .model.wiring import Wiring as Wiring
 from .simulation.running import simulate as simulate
 from .simulation.to_file import simulate_to_file as simulate_to_file

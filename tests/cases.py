@@ -23,9 +23,9 @@ def network_case(case):
 
 
 def one_layer(weights, cell, delay=0.0, **population):
-    weights = np.atleast_2d(weights)
+    weights = weights if hasattr(weights, "shape") else np.atleast_2d(weights)
     out = es.Population(weights.shape[1], cell, **population)
-    return es.Network(len(weights), {"out": out}, [es.Connection("input", "out", weights, delay)])
+    return es.Network(weights.shape[0], {"out": out}, [es.Connection("input", "out", weights, delay)])
 
 
 def random_spikes(rng, n_units=6, n_samples=1, n_events=40, duration=100.0, grid=None, graded=False):
@@ -51,16 +51,25 @@ def random_cell(rng, size):
     for name in ("tau_m", "tau_s", "refractory", "threshold"):
         if rng.random() < 0.15:
             fields[name] = fields.get(name, 1.0) * rng.choice([0.5, 1.0, 2.0], size)
-    return es.LIF(**fields)
+    if rng.random() < 0.3:
+        amounts = [{"threshold": 0.2}, {"drive": -0.03}, {"threshold": -0.02, "drive": -0.1}]
+        chosen = rng.choice(3, rng.integers(1, 3), replace=False)
+        fields["adaptation"] = [es.Adaptation(rng.choice([3.0, 8.0, 50.0]), **amounts[k]) for k in chosen]
+    return es.LIF(**fields, strict=rng.random() < 0.2)
 
 
 def random_network(rng, n_inputs=6, cell=random_cell, grid=None):
     """Up to three populations, with dense and sparse, forward and recurrent connections and every kind of delay."""
     sizes = {f"p{k}": int(rng.integers(1, 6)) for k in range(rng.integers(1, 4))}
-    populations = {
-        name: es.Population(size, cell(rng, size), v_init=rng.uniform(-0.5, 1.1, size) if rng.random() < 0.3 else None)
-        for name, size in sizes.items()
-    }
+    populations, has_all = {}, cell is random_cell
+    for name, size in sizes.items():
+        v_init = rng.uniform(-0.5, 1.1, size) if rng.random() < 0.3 else None
+        drives = rng.uniform(-0.05, 0.1, [3, (3, size)][rng.integers(2)])
+        stimulus = es.Steps([0.0, 12.3, 40.0], drives) if has_all and rng.random() < 0.2 else None
+        is_twin = populations and not populations["p0"].cell.arrays() and rng.random() < 0.3  # such are fused
+        populations[name] = es.Population(
+            size, populations["p0"].cell if is_twin else cell(rng, size), v_init, stimulus=stimulus
+        )
     connections = []
     for target, size in sizes.items():
         for source, n in ({"input": n_inputs, "bias": 1} | sizes).items():
@@ -73,9 +82,11 @@ def random_network(rng, n_inputs=6, cell=random_cell, grid=None):
                 delay = np.ceil(delay / grid) * grid
             if rng.random() < 0.5:
                 weights = sparse.csr_array(weights * (rng.random((n, size)) < 0.6))
-            connections.append(es.Connection(source, target, weights, delay))
+            tau_s = rng.choice([0.0, 2.0, 8.0, 10.0]) if has_all and rng.random() < 0.3 else None
+            connections.append(es.Connection(source, target, weights, delay, tau_s))
     has_bias = any(connection.source == "bias" for connection in connections)
-    return es.Network(n_inputs, populations, connections, grid=7.0 if has_bias else None)
+    readout = es.Readout(name, rule=rng.choice(["count", "peak", "mean", "last"]).item() if has_all else "count")
+    return es.Network(n_inputs, populations, connections, readout, grid=7.0 if has_bias else None)
 
 
 def by_unit(spikes):

@@ -28,3 +28,9 @@ MAX_VOLTAGES = 2**29
 
 MAX_SPIKES = 20_000_000
 """The default spike budget of one simulated sample."""
+
+MAX_RATE = 1e9
+"""Hz of a Poisson background."""
+
+MAX_SYNAPSES = 2**31 - 1
+"""Of one connection that is drawn by a rule."""

@@ -1,7 +1,7 @@
 """Working through batches on several threads or a Dask cluster, in order and with few of them held at once."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Event
@@ -42,3 +42,12 @@ def _awaited(future: Any) -> Any:
         with suppress(TimeoutError):
             future.exception(timeout=0.2)
     return future.result()
+
+
+def all_at_once(work: Callable[[Item], None], items: Sequence[Item]) -> None:
+    """``work`` on every item at the same time, for work that waits for the others. The first runs on this thread."""
+    with ThreadPoolExecutor(len(items) - 1) as pool:
+        others = [pool.submit(work, item) for item in items[1:]]
+        work(items[0])
+        for future in others:
+            _awaited(future)

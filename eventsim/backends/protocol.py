@@ -29,9 +29,11 @@ class Settings:
     record_times: ArrayLike | None = None
     max_spikes: int = MAX_SPIKES
     threads: int | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
-        checked_whole("max_spikes", self.max_spikes)
+        checked_whole("max_spikes", self.max_spikes, most=2**48)
+        checked_whole("seed", self.seed, 0, 2**63 - 1)
         if self.duration is not None:
             checked_time("duration", self.duration)
         if self.threads is not None:
@@ -40,12 +42,13 @@ class Settings:
 
 @dataclass(frozen=True)
 class Request:
-    """Whose spikes to return, whose voltages to record and when, and the spike budget of one sample."""
+    """Whose spikes to return, whose voltages to record and when, the spike budget of one sample, and the seed."""
 
     keep: tuple[str, ...]
     record: dict[str, NDArray[np.int64]]
     record_times: NDArray[np.float64]
     max_spikes: int
+    seed: int
 
     @classmethod
     def of(cls, network: Network, settings: Settings) -> "Request":
@@ -65,7 +68,13 @@ class Request:
             raise EventsimError("record_times must be a flat array of ascending times from 0 on")
         if not keep:
             raise EventsimError("keep must name at least one population")
-        return cls(tuple(name for name in network.populations if name in keep), chosen, times, int(settings.max_spikes))
+        return cls(
+            tuple(name for name in network.populations if name in keep),
+            chosen,
+            times,
+            int(settings.max_spikes),
+            int(settings.seed),
+        )
 
     def check_room(self, n_samples: int) -> None:
         count = n_samples * len(self.record_times) * sum(map(len, self.record.values()))
@@ -94,8 +103,8 @@ class Backend(Protocol):
 
     def __init__(self, network: Network, request: Request, settings: Settings) -> None: ...
 
-    def run(self, spikes: Spikes) -> Iterator[Activity]:
-        """The activity in consecutive batches, at least one, of the size that suits the backend."""
+    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
+        """The activity in consecutive batches, at least one. ``first`` is the first sample's index in the whole data."""
 
 
 def _known(network: Network, names: Iterable[str]) -> list[str]:

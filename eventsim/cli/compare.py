@@ -11,12 +11,12 @@ import typer
 import eventsim as es
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
-from eventsim.cli.common import AsJson, Device, Dtype, Force, Scheduler, SourceDt, show, with_flags
+from eventsim.cli.common import AsJson, Device, Dtype, Force, Scheduler, Seed, SourceDt, show, with_flags
 
 UNMET = 3
 """The exit status of ``--check`` when the tolerance is not met; 1 and 2 mean that the command could not run."""
 
-_FOR_MODELS = ("dt", "isolate", "source_dt", "device", "dtype", "max_spikes", "scheduler")
+_FOR_MODELS = ("dt", "isolate", "source_dt", "device", "dtype", "max_spikes", "duration", "seed", "scheduler")
 _FOR_LOGS = ("population", "first_id", "recurrent")
 
 
@@ -27,7 +27,7 @@ def _limit(metavar: str, text: str) -> Any:
 def compare(
     context: typer.Context,
     model: Annotated[Path, typer.Argument(help="A model file or a NIR graph; or the first of two logs.")],
-    data: Annotated[Path, typer.Argument(help="The recording to run it on; or the second log.")],
+    data: Annotated[Path | None, typer.Argument(help="The recording to run it on; or the second log.")] = None,
     dt: Annotated[
         list[float] | None,
         typer.Option(metavar="MS", help="A step to try, as in --dt 2 --dt 0.5. Default: a sweep."),
@@ -45,6 +45,8 @@ def compare(
     device: Device = None,
     dtype: Dtype = None,
     max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
+    duration: Annotated[float | None, typer.Option(metavar="MS", help="Cut or extend every sample.")] = None,
+    seed: Seed = 0,
     scheduler: Scheduler = None,
     population: Annotated[str | None, typer.Option(help="Of two logs: compare only this population.")] = None,
     first_id: Annotated[int | None, typer.Option(help="Of two logs: the second's id for neuron 0.")] = None,
@@ -74,12 +76,14 @@ def compare(
     with ExitStack() as stack:
         if saving.holds_model(model):
             _refuse(given, _FOR_LOGS, f"is for two logs, but {model} is a model")
-            network, spikes = saving.load_network(model, source_dt), es.open(data)
+            network, spikes = saving.load_network(model, source_dt), None if data is None else es.open(data)
             folder = stack.enter_context(shards.shard_folder(output or _stand_in(model, data, given)))
             report = comparison.compare(
                 network, spikes, dt or None, isolate=isolate, device=device, dtype=dtype, max_spikes=max_spikes,
-                client=stack.enter_context(shards.connected(scheduler)), folder=folder, **shared,
+                duration=duration, seed=seed, client=stack.enter_context(shards.connected(scheduler)), folder=folder, **shared,
             )  # fmt: skip
+        elif data is None:
+            raise EventsimError(f"{model} holds spikes; give a second log to compare it with")
         else:
             first = es.open(model)
             _refuse(given, _FOR_MODELS, f"needs a model, but {model} holds spikes")
@@ -87,7 +91,7 @@ def compare(
                 first, es.open(data), population=population, first_id=first_id, recurrent=recurrent, **shared
             )
         words = [word for option in given.values() for word in option]
-        report.settings["command"] = shlex.join(["eventsim", "compare", str(model), str(data), *words])
+        report.settings["command"] = shlex.join(["eventsim", "compare", *map(str, filter(None, (model, data))), *words])
         if output is not None:
             report.save(output, overwrite=force)
     show(report.to_dict(), as_json=True) if as_json else print(with_flags(str(report)))
@@ -113,9 +117,9 @@ def _refuse(given: dict[str, list[str]], names: tuple[str, ...], reason: str) ->
             raise EventsimError(f"{given[name][0]} {reason}")
 
 
-def _stand_in(model: Path, data: Path, given: dict[str, list[str]]) -> Path:
+def _stand_in(model: Path, data: Path | None, given: dict[str, list[str]]) -> Path:
     """What a comparison that writes no file names its shards after: a place among the temporary files."""
     from eventsim.io.fingerprint import fingerprint
 
-    job = fingerprint(Path.home(), model.absolute(), data.absolute(), given)[:16]
+    job = fingerprint(Path.home(), model.absolute(), data and data.absolute(), given)[:16]
     return Path(tempfile.gettempdir()) / f"eventsim-compare-{job}"

@@ -8,14 +8,14 @@ import typer
 
 import eventsim as es
 from eventsim._base.limits import MAX_SPIKES
-from eventsim.cli.common import AsJson, Data, Device, Dtype, Force, Model, Scheduler, SourceDt, note, show
+from eventsim.cli.common import AsJson, Device, Dtype, Force, Model, Scheduler, Seed, SourceDt, note, show
 
 
 def run(
     context: typer.Context,
     model: Model,
-    data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The log to write, in any writable format.")],
+    data: Annotated[Path | None, typer.Argument(help="A recording or a log. Without one, give --duration.")] = None,
     backend: Annotated[
         str | None, typer.Option(help="event, which is exact, or clocked. Default: clocked if trained on a clock.")
     ] = None,
@@ -32,6 +32,7 @@ def run(
     record_every: Annotated[float, typer.Option(help="Milliseconds between recorded voltages.")] = 1.0,
     max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
     threads: Annotated[int | None, typer.Option(help="For the event backend. Default: one per core.")] = None,
+    seed: Seed = 0,
     source_dt: SourceDt = None,
     scheduler: Scheduler = None,
     force: Force = False,
@@ -48,21 +49,21 @@ def run(
     from eventsim.io.writing import checked_target
     from eventsim.simulation.shards import connected
 
-    network, spikes = load_network(model, source_dt), as_spikes(es.open(data))
+    network, spikes = load_network(model, source_dt), None if data is None else as_spikes(es.open(data))
     checked_target(output, None, ["log"], force, inputs=[model, data])
     settings = {name: value for name, value in context.params.items() if name in vars(Settings()) and value != ()}
     if record:
         every = checked_time("--record-every", record_every)
-        longest = duration or network.accept(spikes).durations.max(initial=0)
+        longest = duration or (network.accept(spikes).durations.max(initial=0) if spikes else 0)
         settings["record_times"] = every * np.arange(int(steps_in(longest, every)))
-    began, provenance = time.perf_counter(), {"model": str(model), "data": str(data)}
+    began, provenance = time.perf_counter(), {"model": str(model), "data": data and str(data)}
     with connected(scheduler) as client:
         outcome = es.simulate_to_file(
             output, network, spikes, client=client, provenance=provenance, overwrite=force, **settings
         )
-    if network.clock and outcome["backend"] == "event" and spikes.resolution != network.grid:
+    if network.clock and outcome["backend"] == "event" and spikes and spikes.resolution != network.grid:
         note(f"note: the model was trained in steps of {network.grid:g} ms; --backend clocked runs it as trained")
-    if outcome["samples"] and outcome["spikes"].get(network.readout.population) == 0 and network.readout.rule != "peak":
+    if outcome["samples"] and outcome["spikes"].get(network.readout.population) == 0 and network.readout.needs_spikes:
         hint = "--source-dt, the data and the weights" if source_dt else "the data and the weights"
         note(f"note: no neuron of the readout fired, so every decision is a tie; check {hint}")
     show(outcome | {"seconds": time.perf_counter() - began, "log": str(output)}, as_json)

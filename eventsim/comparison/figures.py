@@ -103,7 +103,7 @@ def _worst(report: Report, row: Row) -> float:
 
 def _overlaid_rasters(ax: Axes, closeup: Closeup, where: dict[str, Any], names: tuple[str, str]) -> None:
     """Only the firing neurons nearest to the one that diverged, so that single spikes can be told apart."""
-    start, stop = closeup.span
+    start, stop = closeup.shown
     logs = [log[where["population"]] for log in closeup.logs]
     logs = [spikes.where((spikes.times >= start) & (spikes.times <= stop)) for spikes in logs]
     firing = np.union1d(np.union1d(logs[0].units, logs[1].units), [where["neuron"]]).astype(np.int64)
@@ -120,7 +120,10 @@ def _overlaid_rasters(ax: Axes, closeup: Closeup, where: dict[str, Any], names: 
     ticks = range(0, len(shown), -(-len(shown) // 8))
     ax.set_yticks(ticks, [str(shown[tick]) for tick in ticks])
     ax.set(
-        xlim=closeup.span, ylim=(-1, len(shown)), xlabel="time (ms)", ylabel=literal(f"neuron of {where['population']}")
+        xlim=closeup.shown,
+        ylim=(-1, len(shown)),
+        xlabel="time (ms)",
+        ylabel=literal(f"neuron of {where['population']}"),
     )
     legend(ax, {names[0]: ours, names[1]: theirs, "first divergence": ring}, above=True)
 

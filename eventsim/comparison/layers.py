@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +26,7 @@ class Isolated:
     def __init__(self, network: Network, group: Sequence[str]) -> None:
         incoming = [c for c in network.connections if c.target in group]
         self.sources = list(dict.fromkeys(c.source for c in incoming if c.source not in (*group, BIAS))) or [INPUT]
-        self._starts = offsets_of([network.size_of(source) for source in self.sources])
+        self._starts = offsets_of([max(network.size_of(source), 1) for source in self.sources])
         self.network = Network(
             self._starts[-1],
             {name: network.populations[name] for name in group},
@@ -42,11 +41,12 @@ class Isolated:
     def _rewired(self, connection: Connection) -> Connection:
         place = self.sources.index(connection.source)
         margins = (self._starts[place], self._starts[-1] - self._starts[place + 1])
-        weights: Any = connection.weights
-        if connection.is_sparse:
-            stored = (weights.data, weights.indices, np.pad(weights.indptr, margins, mode="edge"))
-            return replace(
-                connection, source=INPUT, weights=type(weights)(stored, (self._starts[-1], weights.shape[1]))
-            )
+        if not any(margins):
+            return replace(connection, source=INPUT)
+        if connection.is_sparse or connection.convolution:
+            sparse = connection.csr()
+            stored = (sparse.data, sparse.indices, np.pad(sparse.indptr, margins, mode="edge"))
+            return replace(connection, source=INPUT, weights=type(sparse)(stored, (self._starts[-1], sparse.shape[1])))
+        weights = connection.values
         delay = np.pad(connection.delay, (margins, (0, 0))) if np.ndim(connection.delay) else connection.delay
         return replace(connection, source=INPUT, weights=np.pad(weights, (margins, (0, 0))), delay=delay)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from eventsim._base.checks import agree, checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar
-from eventsim.comparison.closeup import Closeup, span_around
+from eventsim.comparison.closeup import Closeup, range_around
 from eventsim.comparison.report import Report
 from eventsim.comparison.sweep import USUAL_WINDOW, window_at
 from eventsim.comparison.tally import Tally, combined, log_figures, tally_logs
@@ -61,7 +61,7 @@ def compare_logs(
 
     def closeup(row: Row, where: dict[str, Any]) -> Closeup:
         logs = both(where["sample"])
-        return Closeup(logs, span_around(where["time_ms"], max(log.output.durations[0] for log in logs)))
+        return Closeup(logs, range_around(where["time_ms"], max(log.output.durations[0] for log in logs)))
 
     row = {"dt": dt, "window_ms": reach} | log_figures(reduce(combined, tallies()), ours.n_samples)
     settings = {

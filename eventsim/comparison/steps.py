@@ -26,7 +26,7 @@ from eventsim.simulation.running import Simulation
 
 def compare(
     network: Network | Any,
-    spikes: Spikes | Log,
+    spikes: Spikes | Log | None = None,
     dt: float | Iterable[float] | None = None,
     *,
     tolerance: Tolerance | None = None,
@@ -36,6 +36,8 @@ def compare(
     device: str | None = None,
     dtype: str | None = None,
     max_spikes: int = MAX_SPIKES,
+    duration: float | None = None,
+    seed: int = 0,
     client: Any = None,
     folder: Path | None = None,
 ) -> Report:
@@ -54,10 +56,10 @@ def compare(
         raise EventsimError("compare takes a model and its data; for two logs use compare_logs")
     if not isinstance(tolerance, Tolerance | None):
         raise EventsimError(f"tolerance says what is limited, as in Tolerance(decisions=0.01), not {tolerance!r}")
-    network, spikes = as_network(network), as_spikes(spikes)
-    usual_steps = default_steps(network, spikes) if len(spikes) else []
-    spikes = network.accept(spikes)
-    network.check_labels(spikes, spikes.labels)
+    network, spikes = as_network(network), None if spikes is None else as_spikes(spikes)
+    given, spikes = spikes, Simulation(network, "event", duration=duration, seed=seed).accept(spikes)
+    spikes = spikes if duration is None else spikes.with_duration(duration)
+    usual_steps = default_steps(network, given if given and duration is None else spikes) if len(spikes) else []
     if not len(spikes):
         raise EventsimError("there are no samples to compare on")
     steps = _checked_steps(usual_steps if dt is None else dt, spikes)
@@ -71,7 +73,7 @@ def compare(
         checked_time("timescale", timescale),
     )
 
-    sweep = Sweep(network, steps, window, timescale, isolate, device, clocks[0]["dtype"], max_spikes)
+    sweep = Sweep(network, steps, window, timescale, isolate, device, clocks[0]["dtype"], max_spikes, seed)
     tally = sweep.tally(spikes, client, folder)
     rows = [
         _row(each, clock["dt"], window, len(spikes)) | each["cost"] | {"roundings": clock["roundings"]}
@@ -80,7 +82,7 @@ def compare(
     on_grid = _row(tally["on_grid"], network.grid, window, len(spikes)) if network.grid else None
     settings = {
         "dt": list(steps), "window": window, "timescale": timescale, "isolate": isolate,
-        "device": clocks[0]["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes),
+        "device": clocks[0]["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes), "seed": seed,
     }  # fmt: skip
     return Report(
         rows,

@@ -20,6 +20,7 @@ from eventsim.comparison.tally import Tally, combined, tally_logs, tally_spikes
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
 from eventsim.io.damage import errors_naming
+from eventsim.model.equations import outside_sources
 from eventsim.model.network import Network
 from eventsim.simulation.running import Simulation
 from eventsim.simulation.shards import Parts, Store, map_shards, threads_of
@@ -62,6 +63,7 @@ class Sweep:
     device: str | None
     dtype: str
     max_spikes: int
+    seed: int
 
     def tally(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Tally:
         """Compare on every sample: on a Dask ``client`` if given, resuming from the shards in ``folder``."""
@@ -79,14 +81,15 @@ class Sweep:
         return Simulation(
             network or self.network,
             max_spikes=self.max_spikes,
+            seed=self.seed,
             **(backend if dt else {"backend": "event"}),
             **recording,
         )
 
-    def _tally_shard(self, shard: Spikes, on_grid: bool = True) -> Tally:
+    def _tally_shard(self, shard: Spikes, first: int, on_grid: bool = True) -> Tally:
         self._compile(shard[0])
-        batches = shard.batches(_BATCH_SPIKES, self._batch_size(shard))
-        return reduce(combined, (self._tally_batch(batch, on_grid) for batch in batches))
+        bounds = shard.batch_bounds(_BATCH_SPIKES, self._batch_size(shard))
+        return reduce(combined, (self._tally_batch(shard[rows].load(), first + rows.start, on_grid) for rows in bounds))
 
     def _compile(self, sample: Spikes) -> None:
         """Run a moment once in each process, so that wall times hold no compilation."""
@@ -105,31 +108,31 @@ class Sweep:
         fired = sum(spikes.n_events for spikes in busiest.values())
         return min(max(_BATCH_SPIKES // (fired + 1), 1), _BATCH_SAMPLES)
 
-    def _tally_batch(self, batch: Spikes, on_grid: bool) -> Tally:
-        exact, cost = self._costed(None, batch)
+    def _tally_batch(self, batch: Spikes, first: int, on_grid: bool) -> Tally:
+        exact, cost = self._costed(None, batch, first)
         tally: Tally = {"n_samples": len(batch), "exact": cost, "steps": []}
         tally["reference"] = tally_reference(exact, self.network, self.network.readout_for(batch).classes)
         layers = [Isolated(self.network, group) for group in self.network.groups] if self.isolate else []
-        inputs = [layer.input({**self.network.sources(batch), **exact}) for layer in layers]
+        inputs = [layer.input({**outside_sources(self.network, batch), **exact}) for layer in layers]
         for dt in self.steps:
-            clocked, cost = self._costed(dt, batch)
+            clocked, cost = self._costed(dt, batch, first)
             scales = (window_at(dt, self.window), self.timescale)
             alone: Tally = {}
             for layer, spikes in zip(layers, inputs, strict=True):
-                log = self.simulation(dt, layer.network).run(spikes)
+                log = self.simulation(dt, layer.network).run(spikes, first)
                 alone |= {name: tally_spikes(exact[name], log[name], *scales) for name in log}
             tally["steps"].append(tally_logs(exact, clocked, *scales) | {"cost": cost, "isolated": alone})
         if on_grid and (grid := self.network.grid):
             snapped = batch.snapped(grid)
-            exact, clocked = (self._ordered(self.simulation(dt).run(snapped)) for dt in (None, grid))
+            exact, clocked = (self._ordered(self.simulation(dt).run(snapped, first)) for dt in (None, grid))
             tally["on_grid"] = tally_logs(exact, clocked, window_at(grid, self.window), self.timescale)
         return tally
 
-    def _costed(self, dt: float | None, batch: Spikes) -> tuple[Log, Tally]:
+    def _costed(self, dt: float | None, batch: Spikes, first: int) -> tuple[Log, Tally]:
         simulation, began = self.simulation(dt), time.perf_counter()
-        log = simulation.run(batch)
+        log = simulation.run(batch, first)
         seconds = time.perf_counter() - began
-        operations = _synaptic_operations(self.network, {**self.network.sources(batch), **log})
+        operations = _synaptic_operations(self.network, {**outside_sources(self.network, batch), **log})
         if dt is None:
             updates = operations + sum(spikes.n_events for spikes in log.values())
         else:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from eventsim._base.errors import EventsimError
 from eventsim._base.immutable import ReadOnlyArrays, frozen
 from eventsim._base.limits import MAX_WEIGHT
-from eventsim._base.memory import aligned
+from eventsim.model.convolution import Convolution
 from eventsim.model.neuron import PerNeuron
+from eventsim.model.population import checked_tau_s
 
 INPUT = "input"
 """The source that carries the recording."""
@@ -27,12 +28,13 @@ class Connection(ReadOnlyArrays):
     Args:
         source: a population, `"input"` or `"bias"`.
         target: a population.
-        weights: `[source, target]`, NumPy or scipy.sparse. Each is the peak that one spike adds to the voltage.
+        weights: `[source, target]`, NumPy or scipy.sparse, or a `Convolution`. Each is the peak that one spike adds to the voltage.
         delay: in ms, one number or one per weight: a matrix like `weights`, or for CSR weights an array like their
-            `data`.
+            `data`. A convolution has one number.
+        tau_s: the synaptic time constant in ms, 0 for jumps. By default the target's own.
 
     Attributes:
-        values: the stored weights: the matrix if dense, its `data` if sparse. A `delay` per weight has this shape.
+        values: the stored weights: the matrix, its `data` if sparse, or the kernels. A `delay` per weight has this shape.
         shape: `(sources, targets)`.
 
     Example:
@@ -44,16 +46,18 @@ class Connection(ReadOnlyArrays):
     target: str
     weights: Any
     delay: Any = 0.0
+    tau_s: float | None = None
 
     values: NDArray[np.float64] = field(init=False, repr=False)
     shape: tuple[int, int] = field(init=False, repr=False)
     starts: NDArray[Any] | None = field(init=False, repr=False)  # CSR's indptr and indices, if sparse
     targets: NDArray[np.int32] | None = field(init=False, repr=False)
+    convolution: Convolution | None = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         given = vars(self).pop("weights")
         self._take_weights(given.detach().cpu() if hasattr(given, "detach") else given)  # a torch parameter
-        self._set(delay=self._checked_delay(getattr(given, "format", None)))
+        self._set(delay=self._checked_delay(getattr(given, "format", None)), tau_s=checked_tau_s(self.tau_s))
 
     if not TYPE_CHECKING:
 
@@ -62,7 +66,7 @@ class Connection(ReadOnlyArrays):
             if name != "weights":
                 raise AttributeError(f"a Connection has no attribute {name!r}")
             if not self.is_sparse:
-                return self.values
+                return self.convolution or self.values
             matrix = self.csr()
             return matrix if matrix.has_canonical_format else matrix.copy()
 
@@ -74,19 +78,24 @@ class Connection(ReadOnlyArrays):
         return self.starts is not None
 
     def csr(self) -> Any:
-        """Sparse weights as a CSR array over our own read-only memory."""
+        """The weights as a CSR array, which for sparse ones shares our read-only memory."""
         from scipy.sparse import csr_array
 
+        if not self.is_sparse:
+            return self.convolution.tocsr() if self.convolution else csr_array(self.values)
         return csr_array((self.values, self.targets, self.starts), self.shape)
 
     def dense(self) -> NDArray[np.float64]:
         """The weights as a `[source, target]` array."""
-        return self.csr().toarray() if self.is_sparse else self.values
+        return self.csr().toarray() if self.is_sparse or self.convolution else self.values
 
     def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
         """Where each source's synapses start, and their targets, weights and delays. Dense zeros are no synapses."""
         if self.starts is not None and self.targets is not None:
             return self.starts.astype(np.int64), self.targets, self.values, self.delay
+        if self.convolution is not None:
+            unrolled = self.csr()
+            return unrolled.indptr.astype(np.int64), unrolled.indices.astype(np.int32), unrolled.data, self.delay
         present = self.values != 0
         starts = np.append(0, np.cumsum(present.sum(axis=1)))
         delays = self.delay[present] if np.ndim(self.delay) else self.delay
@@ -95,6 +104,9 @@ class Connection(ReadOnlyArrays):
     @cached_property
     def fan_out(self) -> NDArray[np.int64]:
         """The number of synapses of each source unit."""
+        if self.convolution is not None:
+            rows = self.convolution.shared_rows()
+            return frozen(np.diff(rows.starts)[rows.row_of])
         return frozen(np.count_nonzero(self.values, axis=1) if self.starts is None else np.diff(self.starts))
 
     @cached_property
@@ -109,12 +121,13 @@ class Connection(ReadOnlyArrays):
 
     def _take_weights(self, weights: Any) -> None:
         weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)
-        if weights.ndim != 2 or weights.dtype.kind not in "biuf":
+        self._set(starts=None, targets=None, convolution=None)
+        if isinstance(weights, Convolution):
+            self._set(values=weights.kernels, convolution=weights)
+        elif weights.ndim != 2 or weights.dtype.kind not in "biuf":
             raise EventsimError(f"the weights of {self} must be a matrix of numbers, [source, target]")
-        if isinstance(weights, np.ndarray):
-            values = aligned(weights.shape)
-            values[:] = weights
-            self._set(values=values, starts=None, targets=None)
+        elif isinstance(weights, np.ndarray):
+            self._set(values=np.array(weights, np.float64, order="C"))
         else:
             from scipy.sparse import csr_array
 
@@ -133,6 +146,8 @@ class Connection(ReadOnlyArrays):
         delay = self.delay.tocsr(copy=True) if hasattr(self.delay, "tocsr") else np.asarray(self.delay)
         if delay.dtype.kind not in "iuf":
             raise EventsimError(f"the delay of {self} must be a number of milliseconds, or one per weight")
+        if delay.ndim and self.convolution is not None:
+            raise EventsimError(f"{self} is a convolution, and takes one delay")
         if delay.shape == self.shape and self.starts is not None:
             sources = np.repeat(np.arange(delay.shape[0]), np.diff(self.starts))
             delay = np.asarray(delay[sources, self.targets]).ravel() if len(sources) else np.zeros(0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from inspect import signature
@@ -17,45 +17,19 @@ from eventsim._base.checks import (
     checked_names,
     checked_population_name,
     checked_shape,
-    checked_size,
     checked_time,
+    checked_whole,
     listed,
 )
 from eventsim._base.errors import EventsimError
-from eventsim._base.immutable import Immutable, ReadOnlyArrays
-from eventsim._base.limits import MAX_DURATION
+from eventsim._base.immutable import Immutable
+from eventsim._base.limits import MAX_DURATION, MAX_UNITS
 from eventsim._base.summary import Summarised
-from eventsim._base.timing import steps_in
 from eventsim.data.spikes import Spikes
 from eventsim.model.connection import BIAS, INPUT, Connection
-from eventsim.model.neuron import LIF, PerNeuron, per_neuron
+from eventsim.model.population import Population
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training, check_labels, classes_as_numbered, unit_places
-
-
-@dataclass(frozen=True, eq=False)
-class Population(ReadOnlyArrays):
-    """``size`` neurons of one kind. ``v_init`` is where V starts; ``shape`` is the layout of a feature map."""
-
-    size: int
-    cell: LIF = field(default_factory=LIF)
-    v_init: PerNeuron | None = None
-    shape: tuple[int, ...] | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.cell, LIF):
-            raise EventsimError(f"the cell of a population must be a neuron such as LIF(), not {self.cell!r}")
-        object.__setattr__(self, "size", checked_size("the size of a population", self.size))
-        object.__setattr__(self, "shape", checked_shape(self.shape, self.size))
-        if self.v_init is not None:
-            object.__setattr__(self, "v_init", per_neuron("v_init", self.v_init))
-        for name, value in (self.cell.numbers() | {"v_init": self.v_start}).items():
-            if np.ndim(value) and np.size(value) != self.size:
-                raise EventsimError(f"{name} has {np.size(value)} values for a population of {self.size} neurons")
-
-    @property
-    def v_start(self) -> PerNeuron:
-        return self.cell.v_start if self.v_init is None else self.v_init
 
 
 class Network(Immutable, Summarised):
@@ -64,10 +38,10 @@ class Network(Immutable, Summarised):
     It cannot be changed; `replace` makes another. The arguments become attributes of the same names.
 
     Args:
-        n_inputs: units of the recordings that it takes.
+        n_inputs: units of the recordings that it takes; 0 for a network with no input.
         populations: by name.
         connections: zero delays are allowed where they form no cycle.
-        readout: by default, the spike counts of the last population.
+        readout: by default, the spike counts of the last population, or its mean voltage if it never fires.
         grid: the time step in ms that it was trained on, if any. The source `"bias"` fires at each multiple.
         input_shape: the layout of the sensor that it takes.
         input_ids: `[input]`: the source's own names for the units that it takes.
@@ -105,12 +79,12 @@ class Network(Immutable, Summarised):
             raise EventsimError("populations must be a dictionary such as {'out': Population(10, LIF())}")
         if not populations:
             raise EventsimError("a network needs at least one population")
-        n_inputs = checked_size("n_inputs", n_inputs)
+        n_inputs = checked_whole("n_inputs", n_inputs, 0, MAX_UNITS)
         self._set(
             n_inputs=n_inputs,
             _populations={checked_population_name(name, (INPUT, BIAS)): each for name, each in populations.items()},
             connections=(connections,) if isinstance(connections, Connection) else tuple(connections),
-            readout=readout or Readout(list(populations)[-1]),
+            readout=readout or _usual_readout(*list(populations.items())[-1]),
             grid=None if grid is None else checked_time("grid", grid),
             input_shape=checked_shape(input_shape, n_inputs),
             input_ids=None if input_ids is None else checked_names("input_ids", input_ids, n_inputs, "input"),
@@ -134,7 +108,7 @@ class Network(Immutable, Summarised):
         """The populations in the order in which they act within an instant."""
         return [name for group in self.groups for name in group]
 
-    @property
+    @cached_property
     def bias_period(self) -> float | None:
         """The grid, if a connection takes the bias."""
         return self.grid if any(c.source == BIAS for c in self.connections) else None
@@ -148,23 +122,17 @@ class Network(Immutable, Summarised):
         return self.n_inputs if source == INPUT else 1 if source == BIAS else self.populations[source].size
 
     def incoming(self, name: str) -> list[Connection]:
-        return [connection for connection in self.connections if connection.target == name]
+        return self._incoming[name]
+
+    @cached_property
+    def _incoming(self) -> dict[str, list[Connection]]:
+        incoming: dict[str, list[Connection]] = {name: [] for name in self.populations}
+        for connection in self.connections:
+            incoming[connection.target].append(connection)
+        return incoming
 
     def is_recurrent(self, group: Sequence[str]) -> bool:
         return any(c.source in group and c.target in group for c in self.connections)
-
-    def bias_times(self, duration: float) -> NDArray[np.float64]:
-        """When the bias fires within ``[0, duration)``: never, unless a connection takes it."""
-        if self.bias_period is None:
-            return np.zeros(0)
-        return np.arange(int(steps_in(duration, self.bias_period)), dtype=np.float64) * self.bias_period
-
-    def sources(self, spikes: Spikes) -> dict[str, Spikes]:
-        """What comes from outside in these samples: the input, and the bias if a connection takes it."""
-        if self.bias_period is None:
-            return {INPUT: spikes}
-        ticks = ((times, np.zeros(len(times), np.uint32)) for times in map(self.bias_times, spikes.durations))
-        return {INPUT: spikes, BIAS: Spikes.from_samples(ticks, 1, spikes.durations)}
 
     @cached_property
     def response_time(self) -> float:
@@ -174,9 +142,12 @@ class Network(Immutable, Summarised):
             arriving = [c for c in self.connections if c.target in group and c.source != BIAS]
             entered = max((passed[c.source] + _travel(c) for c in arriving if c.source not in group), default=0.0)
             around = max((_travel(c) for c in arriving if c.source in group), default=0.0)
-            inside = sum(self.populations[name].cell.response_time + around for name in group)
+            inside = sum(self._response_time_of(name) + around for name in group)
             passed |= dict.fromkeys(group, entered + inside)
         return max(passed.values())
+
+    def _response_time_of(self, name: str) -> float:
+        return self.populations[name].cell.response_time + 10 * max([0, *(c.tau_s or 0 for c in self.incoming(name))])
 
     def accept(self, spikes: Spikes, duration: float | None = None) -> Spikes:
         """The data as this network runs on it, or an error if it does not fit. Events on disk stay there.
@@ -184,6 +155,8 @@ class Network(Immutable, Summarised):
         Units and classes are matched by name. Open-ended samples run on for `response_time`, unless a `duration` in ms
         is to replace theirs.
         """
+        if not self.n_inputs and not spikes.n_events:
+            return spikes
         if spikes.n_units != self.n_inputs:
             raise EventsimError(
                 f"the data has {spikes.n_units} units but the model takes {self.n_inputs}; "
@@ -241,8 +214,9 @@ class Network(Immutable, Summarised):
         facts |= {f"population {name}": f"{p.size:,} neurons, {p.cell}" for name, p in self.populations.items()}
         for number, c in enumerate(self.connections, 1):
             delay = "per synapse" if np.ndim(c.delay) else f"{c.delay:g} ms"
-            kind = "sparse" if c.is_sparse else "dense"
-            facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}"
+            kind = "convolutional" if c.convolution else "sparse" if c.is_sparse else "dense"
+            tau_s = "" if c.tau_s is None else f", tau_s {c.tau_s:g} ms"
+            facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}{tau_s}"
         facts["readout"] = f"{self.readout.rule} of {self.readout.population}"
         if self.readout.classes is not None:
             facts["classes"] = listed(self.readout.classes, 100)
@@ -251,7 +225,7 @@ class Network(Immutable, Summarised):
     def _check_connection(self, c: Connection) -> None:
         if not isinstance(c, Connection):
             raise EventsimError("each connection must be a Connection(source, target, weights)")
-        if c.target not in self.populations or c.source not in (INPUT, BIAS, *self.populations):
+        if c.target not in self.populations or c.source not in self._populations.keys() | {INPUT, BIAS}:
             raise EventsimError(f"the connection {c} names an unknown population; known are {list(self.populations)}")
         if c.source == BIAS and self.grid is None:
             raise EventsimError(f"the connection {c} needs the network's grid, the period of the bias in ms")
@@ -265,27 +239,18 @@ class Network(Immutable, Summarised):
             raise EventsimError(f"the readout names an unknown population {name!r}")
         population = self.populations[name]
         self.readout.check_size(population.size)
-        if self.readout.rule == "peak":
-            cell = population.cell
-            per_synapse = any(np.ndim(c.delay) for c in self.incoming(name))
-            starts_elsewhere = np.any(population.v_start != cell.rest)
-            if per_synapse or starts_elsewhere or np.ndim(cell.tau_m + cell.tau_s) or np.any(cell.drive):
-                raise EventsimError(
-                    "a peak readout needs neurons that start at rest, share their time constants and have no drive, "
-                    "and one delay per connection"
-                )
+        if self.readout.needs_spikes and population.cell.reset_kind == "none":
+            raise EventsimError(f"the neurons of {name!r} never fire; read them out by 'mean', 'last' or 'peak'")
 
     def _grouped(self) -> list[tuple[str, ...]]:
-        inner = [c for c in self.connections if c.source in self.populations]
-        instant = {
-            name: [c.source for c in inner if c.target == name and c.min_delay == 0] for name in self.populations
-        }
+        inner = {name: [c for c in self.incoming(name) if c.source in self._populations] for name in self.populations}
+        instant = {name: [c.source for c in inner[name] if c.min_delay == 0] for name in inner}
         try:
             within_instant = list(TopologicalSorter(instant).static_order())
         except CycleError as error:
             cycle = " -> ".join(error.args[1])
             raise EventsimError(f"the cycle {cycle} has zero delay; give one of its connections a delay") from None
-        upstream = {name: {name} | {c.source for c in inner if c.target == name} for name in self.populations}
+        upstream = {name: {name} | {c.source for c in inner[name]} for name in self.populations}
         for via in self.populations:
             for sources in upstream.values():
                 if via in sources:
@@ -295,6 +260,10 @@ class Network(Immutable, Summarised):
         for name in within_instant:
             groups.setdefault(frozenset(upstream[name]), []).append(name)
         return [tuple(groups[sources]) for sources in sorted(groups, key=len)]
+
+
+def _usual_readout(name: str, population: Population) -> Readout:
+    return Readout(name, rule="mean" if population.cell.reset_kind == "none" else "count")
 
 
 def _travel(connection: Connection) -> float:

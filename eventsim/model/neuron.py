@@ -1,8 +1,9 @@
-"""The one neuron model, as plain data."""
+"""The neuron models, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,63 +16,64 @@ PerNeuron: TypeAlias = float | NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class LIF(ReadOnlyArrays):
-    """A leaky integrate-and-fire neuron. Any number may instead be an array with one value per neuron.
-
-    Between spikes, with ``I`` the synaptic current::
-
-        dV/dt = -(V - rest) / tau_m + I + drive        dI/dt = -I / tau_s
-
-    An input of weight ``w`` raises ``I`` so that V peaks ``w`` higher, or with ``tau_s = 0`` makes V jump by ``w``.
-    The neuron fires at the first time that ``V >= threshold``.
+class Adaptation(ReadOnlyArrays):
+    """What each of a neuron's own spikes leaves behind. Any number may instead be an array, `[neuron]`.
 
     Args:
-        tau_m: membrane time constant in ms; ``inf`` for no leak.
-        tau_s: synaptic time constant in ms.
-        reset: ``"subtract"`` lowers V by ``threshold - rest``. A number sets V and holds it there while refractory.
-            ``"shunt"`` allows one spike, after which inputs are ignored.
-        refractory: ms after a spike in which there is no other.
-        drive: a constant added to dV/dt, per ms.
-        strict: fire only when ``V > threshold``, as NIR's neurons do.
+        tau: the time constant in ms with which it decays, also while the neuron is refractory.
+        threshold: what a spike adds to the threshold.
+        drive: what a spike adds to dV/dt, per ms; below 0 to slow the neuron.
+
+    Example:
+        >>> cell = es.LIF(adaptation=[es.Adaptation(tau=200.0, threshold=0.1)])
     """
+
+    tau: PerNeuron
+    threshold: PerNeuron = 0.0
+    drive: PerNeuron = 0.0
+
+    def __post_init__(self) -> None:
+        self._set(**{name: per_neuron(name, value) for name, value in vars(self).items()})
+        if np.any(self.tau <= 0):
+            raise EventsimError("the tau of an adaptation must be positive")
+        check_time_constants(self.tau)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell(ReadOnlyArrays):
+    """What :class:`LIF` and :class:`LI` share: a leaky membrane behind a synaptic current."""
 
     tau_m: PerNeuron = 20.0
     tau_s: PerNeuron = 5.0
     rest: PerNeuron = 0.0
-    threshold: PerNeuron = 1.0
-    reset: Literal["subtract", "shunt"] | PerNeuron = "subtract"
-    refractory: PerNeuron = 0.0
-    drive: PerNeuron = 0.0
-    strict: bool = False
+
+    if TYPE_CHECKING:  # fields of LIF, and constants of LI
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def __post_init__(self) -> None:
-        if isinstance(self.reset, str) and self.reset not in ("subtract", "shunt"):
-            raise EventsimError(f"reset must be 'subtract', 'shunt' or a voltage, not {self.reset!r}")
-        for name, value in self.numbers().items():
-            object.__setattr__(self, name, per_neuron(name, value, allow_infinite=name == "tau_m"))
-        if len({np.size(value) for value in self.numbers().values() if np.ndim(value)}) > 1:
-            raise EventsimError("the arrays of a LIF must all have one value per neuron, but their lengths differ")
+        self._set(**{name: per_neuron(name, value, name == "tau_m") for name, value in self.numbers().items()})
+        if len({np.size(value) for value in self.arrays().values()}) > 1:
+            raise EventsimError("the arrays of a neuron must all have one value per neuron, but their lengths differ")
         if np.any(self.tau_m <= 0) or np.any(self.tau_s < 0) or np.any(self.refractory < 0):
             raise EventsimError("tau_m must be positive, and tau_s and refractory must not be negative")
-        taus, (shortest, longest) = np.append(self.tau_m, self.tau_s), TIME_CONSTANTS
-        if ((taus > 0) & (taus < shortest) | (taus > longest) & (taus < np.inf)).any():
-            raise EventsimError(
-                f"time constants must lie from {shortest:g} to {longest:g} ms; "
-                "use tau_m=inf for no leak, and tau_s=0 for jumps"
-            )
-        if self.reset_kind == "hold" and np.any(np.greater_equal(self.reset, self.threshold)):
-            raise EventsimError("a reset at or over threshold would fire for ever; lower the reset")
-        if self.reset_kind == "subtract" and np.any(self.rest >= self.threshold):
-            raise EventsimError("reset='subtract' needs rest below threshold; give a voltage as the reset instead")
+        check_time_constants(np.append(self.tau_m, self.tau_s))
 
     def numbers(self) -> dict[str, PerNeuron]:
         """The fields that are numbers or arrays."""
-        left_out = {"strict"} | ({"reset"} if isinstance(self.reset, str) else set())
+        left_out = {"strict", "adaptation"} | ({"reset"} if isinstance(self.reset, str) else set())
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in left_out}
+
+    def arrays(self) -> dict[str, Any]:
+        """The numbers that differ from neuron to neuron."""
+        adapting = {
+            f"{name} of adaptation {k}": v for k, a in enumerate(self.adaptation) for name, v in vars(a).items()
+        }
+        return {name: value for name, value in (self.numbers() | adapting).items() if np.ndim(value)}
 
     @property
     def reset_kind(self) -> str:
-        """``"subtract"``, ``"shunt"``, or ``"hold"`` for a numeric reset."""
+        """`"subtract"`, `"shunt"`, `"hold"` for a numeric reset, or `"none"` for a neuron that never fires."""
         return self.reset if isinstance(self.reset, str) else "hold"
 
     @property
@@ -82,23 +84,13 @@ class LIF(ReadOnlyArrays):
         return np.where(self.rest >= self.threshold, self.reset, self.rest)
 
     @cached_property
-    def firing_level(self) -> NDArray[np.float64]:
-        """The threshold, moved by a hair so that rounding cannot decide for a voltage that meets it exactly.
-
-        Jumps meet it often, as when a weight of 1 relays a spike. A smooth crossing would be moved in time by the
-        hair, so there it is finer.
-        """
-        only_jumps = (self.tau_s == 0) & (self.rest < self.threshold) & (self.drive == 0)
-        hair = np.where(only_jumps, 2.0**-42, 2.0**-50) * np.abs(self.threshold - self.rest)
-        return np.nextafter(self.threshold + hair, np.inf) if self.strict else self.threshold - hair
-
-    @cached_property
     def leak_rate(self) -> NDArray[np.float64]:
+        """`1 / tau_m`."""
         return 1.0 / np.asarray(self.tau_m)
 
     @cached_property
     def current_rate(self) -> NDArray[np.float64]:
-        """``1 / tau_s``, or 0 for a neuron that has no current."""
+        """`1 / tau_s`, or 0 for a neuron that has no current."""
         return 1.0 / np.where(self.tau_s > 0, self.tau_s, np.inf)
 
     @cached_property
@@ -110,7 +102,7 @@ class LIF(ReadOnlyArrays):
 
     @cached_property
     def current_gain(self) -> NDArray[np.float64]:
-        """What an input of weight 1 adds to the current, which is the kernel's initial slope."""
+        """What an input of weight 1 adds to the current, which is the kernel's initial slope, per ms."""
         # At the peak the leak cancels the current: gain exp(-t/tau_s) = 1/tau_m, and so gain exp(-t/tau_m) = 1/tau_s.
         return self.current_rate * np.exp(self.leak_rate * np.where(self.leak_rate > 0, self.peak_time, 0.0))
 
@@ -118,6 +110,29 @@ class LIF(ReadOnlyArrays):
     def jump_gain(self) -> NDArray[np.float64]:
         """What an input of weight 1 adds to V at once."""
         return np.where(self.tau_s > 0, 0.0, 1.0)
+
+    def with_synapse(self, tau_s: PerNeuron | None) -> "Cell":
+        """The same membrane behind a synapse of `tau_s` ms; with None, behind its own."""
+        return self if tau_s is None else LI(self.tau_m, tau_s)
+
+    def weight_from_current(self, current: ArrayLike, capacitance: float, tau_s: float | None = None) -> Any:
+        """The weight in mV of a synapse whose current starts at `current` pA, as in NEST, for `capacitance` in pF."""
+        return self._weight_from_slope(np.divide(current, capacitance), tau_s)
+
+    def weight_from_step(self, step: ArrayLike, tau_s: float | None = None) -> Any:
+        """The weight of a synapse that adds `step` to g in Brian2's `dv/dt = (g - (v - rest)) / tau_m`."""
+        return self._weight_from_slope(np.multiply(step, self.leak_rate), tau_s)
+
+    def _weight_from_slope(self, slope: Any, tau_s: float | None) -> Any:
+        if not np.all(gain := self.with_synapse(tau_s).current_gain):
+            raise EventsimError("a synapse with tau_s=0 has no current; its weight is the jump of the voltage")
+        return slope / gain
+
+    def kernel(self, elapsed: ArrayLike) -> NDArray[np.float64]:
+        """The voltage `elapsed` ms after one input of weight 1: 0 before it, and 1 at its peak."""
+        after = np.maximum(elapsed, 0.0)
+        value = self.current_gain * response(self.leak_rate, self.current_rate, after)
+        return np.where(np.greater_equal(elapsed, 0), value + self.jump_gain * np.exp(-self.leak_rate * after), 0.0)
 
     @property
     def response_time(self) -> float:
@@ -129,17 +144,6 @@ class LIF(ReadOnlyArrays):
         backlog = 3 * np.minimum(self.tau_m, 10 * self.refractory) * (self.reset_kind == "subtract")
         return float(np.max(10 * self.tau_s + backlog))
 
-    def current_response(self, elapsed: ArrayLike) -> NDArray[np.float64]:
-        """What a current of 1 has added to V after ``elapsed`` ms, without loss of digits for close time constants."""
-        slow, spread = np.minimum(self.leak_rate, self.current_rate), np.abs(self.current_rate - self.leak_rate)
-        return np.exp(-slow * elapsed) * accumulated(spread, elapsed)
-
-    def kernel(self, elapsed: ArrayLike) -> NDArray[np.float64]:
-        """The voltage ``elapsed`` ms after one input of weight 1: 0 before it, and 1 at its peak."""
-        after = np.maximum(elapsed, 0.0)
-        value = self.current_gain * self.current_response(after) + self.jump_gain * np.exp(-self.leak_rate * after)
-        return np.where(np.greater_equal(elapsed, 0), value, 0.0)
-
     def __str__(self) -> str:
         def shown(value: Any) -> str:
             if isinstance(value, str):
@@ -147,14 +151,103 @@ class LIF(ReadOnlyArrays):
             return f"{value:g}" if np.ndim(value) == 0 else f"{value.min():g}..{value.max():g}"
 
         optional = [name for name in ("rest", "refractory", "drive") if np.any(getattr(self, name))]
-        names = ["tau_m", "tau_s", "threshold", "reset", *optional]
-        return ", ".join(f"{name}={shown(getattr(self, name))}" for name in names)
+        names = ["tau_m", "tau_s", *(("threshold", "reset") if isinstance(self, LIF) else ()), *optional]
+        notes = ["never fires"] * isinstance(self, LI) + [f"adapts over {shown(a.tau)} ms" for a in self.adaptation]
+        return ", ".join([*(f"{name}={shown(getattr(self, name))}" for name in names), *notes])
 
 
-def accumulated(rate: ArrayLike, elapsed: ArrayLike) -> NDArray[np.float64]:
-    """The integral of ``exp(-rate s)`` from 0 to ``elapsed``, also for a rate of 0."""
-    rate = np.asarray(rate)
-    return np.where(rate > 0, -np.expm1(-rate * elapsed) / np.where(rate > 0, rate, 1.0), elapsed)
+@dataclass(frozen=True, eq=False)
+class LI(Cell):
+    """A leaky integrator: a neuron that never fires, for a readout by voltage. Numbers are as for `LIF`.
+
+    Args:
+        tau_m: membrane time constant in ms; `inf` for no leak.
+        tau_s: synaptic time constant in ms; 0 for jumps.
+        rest: where V starts and returns to.
+        drive: a constant added to dV/dt, per ms.
+
+    Example:
+        >>> float(es.LI(tau_m=20.0, tau_s=5.0).peak_time.round(2))
+        9.24
+    """
+
+    drive: PerNeuron = 0.0
+
+    threshold = np.inf
+    reset = "none"
+    refractory = 0.0
+    strict = False
+    adaptation = ()
+
+
+@dataclass(frozen=True, eq=False)
+class LIF(Cell):
+    """A leaky integrate-and-fire neuron. Any number may instead be an array, `[neuron]`.
+
+    Between spikes, with `I` the synaptic current:
+
+        dV/dt = -(V - rest) / tau_m + I + drive        dI/dt = -I / tau_s
+
+    An input of weight `w` raises `I` so that V peaks `w` higher, or with `tau_s = 0` makes V jump by `w`.
+
+    Args:
+        tau_m: membrane time constant in ms; `inf` for no leak.
+        tau_s: synaptic time constant in ms, of the connections that have none of their own.
+        rest: where V returns to, in any unit of voltage; weights are in the same unit.
+        threshold: the neuron fires at the first time that V reaches it.
+        reset: `"subtract"` lowers V by `threshold - rest`. A number sets V and holds it there while refractory.
+            `"shunt"` allows one spike, after which inputs are ignored.
+        refractory: ms after a spike in which there is no other.
+        drive: a constant added to dV/dt, per ms.
+        strict: fire only when V passes the threshold, as NIR's neurons do.
+        adaptation: any number of `Adaptation`s.
+
+    Example:
+        >>> cell = es.LIF(tau_m=20.0, tau_s=5.0, rest=-65.0, threshold=-50.0, reset=-70.0, refractory=2.0)
+        >>> cell.kernel([0.0, cell.peak_time]).round(6)
+        array([0., 1.])
+    """
+
+    threshold: PerNeuron = 1.0
+    reset: Literal["subtract", "shunt"] | PerNeuron = "subtract"
+    refractory: PerNeuron = 0.0
+    drive: PerNeuron = 0.0
+    strict: bool = False
+    adaptation: Sequence[Adaptation] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.reset, str) and self.reset not in ("subtract", "shunt"):
+            raise EventsimError(f"reset must be 'subtract', 'shunt' or a voltage, not {self.reset!r}")
+        self._set(adaptation=several(self.adaptation, Adaptation, "adaptation"))
+        super().__post_init__()
+        if self.reset_kind == "hold" and np.any(np.greater_equal(self.reset, self.threshold)):
+            raise EventsimError("a reset at or over threshold would fire for ever; lower the reset")
+        if self.reset_kind == "subtract" and np.any(self.rest >= self.threshold):
+            raise EventsimError("reset='subtract' needs rest below threshold; give a voltage as the reset instead")
+
+
+def response(leak_rate: ArrayLike, rate: ArrayLike, elapsed: ArrayLike) -> NDArray[np.float64]:
+    """What a current of 1 that decays at ``rate`` has added to V after ``elapsed`` ms, also for close or no rates."""
+    slow, gap = np.minimum(leak_rate, rate), np.abs(np.subtract(rate, leak_rate))
+    accumulated = np.where(gap > 0, -np.expm1(-gap * elapsed) / np.where(gap > 0, gap, 1.0), elapsed)
+    return np.exp(-slow * elapsed) * accumulated
+
+
+def check_time_constants(taus: Any) -> None:
+    shortest, longest = TIME_CONSTANTS
+    if np.any((taus > 0) & (taus < shortest) | (taus > longest) & (taus < np.inf)):
+        raise EventsimError(
+            f"time constants must lie from {shortest:g} to {longest:g} ms; "
+            "use tau_m=inf for no leak, and tau_s=0 for jumps"
+        )
+
+
+def several(given: Any, kind: type, name: str) -> tuple[Any, ...]:
+    """None, one or a list of ``kind``, as a tuple."""
+    items = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(item, kind) for item in items):
+        raise EventsimError(f"{name} must be {kind.__name__}(...), or a list of them, not {given!r}")
+    return items
 
 
 def per_neuron(name: str, value: Any, allow_infinite: bool = False) -> PerNeuron:

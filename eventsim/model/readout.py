@@ -6,41 +6,61 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.checks import checked_labels
+from eventsim._base.checks import checked_labels, checked_time
 from eventsim._base.errors import EventsimError
 from eventsim._base.immutable import ReadOnlyArrays
+from eventsim.data.spikes import Spikes
 from eventsim.model.neuron import PerNeuron
 
+_OF_SPIKES = ("count", "first_spike", "number")
 _WIDEST_SCORES = 128
 
 
 @dataclass(frozen=True, eq=False)
 class Readout(ReadOnlyArrays):
-    """The decision rule of a network.
+    """The decision rule of a network. The highest score wins, and ties go to the lowest index.
 
     Args:
         population: whose activity decides.
-        classes: the label of each class; by default neuron ``j`` stands for class ``j``. With ``k`` times as many
-            neurons as classes, each run of ``k`` neurons votes for one class with its mean. One neuron decides
-            between two classes: the second if it fires.
-        rule: ``"count"`` scores by spike count, ``"peak"`` by the highest voltage, taken without reset or shunting.
-            The highest score wins, and ties go to the lowest index. With ``"number"`` the population's total spike
-            count is itself the decision.
+        classes: `[class]`, the label of each; by default neuron `j` stands for class `j`. With `k` times as many
+            neurons as classes, each run of `k` neurons votes for one class with its mean. One neuron decides between
+            two classes: the second if it fires, or if its voltage reaches its threshold (0 for an `LI`).
+        rule: what a neuron scores. `"count"`: its spikes. `"first_spike"`: minus the time of its first spike in ms,
+            or minus the duration if it is silent. `"peak"`, `"mean"`, `"last"`: its highest, mean or last voltage,
+            taken without resets. With `"number"` the population's total spike count is itself the decision.
+        discount: for `"mean"`, weigh the voltage at time `t` by `exp(-t / discount)`, in ms.
+
+    Example:
+        >>> es.Readout("out", classes=["left", "right"]).decide(np.array([[3.0, 5.0]]))
+        array(['right'], dtype='<U5')
     """
 
     population: str
     classes: Any = None
-    rule: Literal["count", "peak", "number"] = "count"
+    rule: Literal["count", "first_spike", "number", "peak", "mean", "last"] = "count"
+    discount: float | None = None
 
     def __post_init__(self) -> None:
-        if self.rule not in ("count", "peak", "number"):
-            raise EventsimError(f"the readout rule must be 'count', 'peak' or 'number', not {self.rule!r}")
+        if self.rule not in (rules := (*_OF_SPIKES, "peak", "mean", "last")):
+            raise EventsimError(f"the readout rule must be one of {', '.join(map(repr, rules))}, not {self.rule!r}")
         if self.classes is not None:
-            object.__setattr__(self, "classes", checked_labels(self.classes, len(self.classes)))
+            self._set(classes=checked_labels(self.classes, len(self.classes)))
+        if self.discount is not None:
+            self._set(discount=checked_time("discount", self.discount))
+            if self.rule != "mean":
+                raise EventsimError("only a readout by the mean voltage takes a discount")
 
     @property
     def needs_spikes(self) -> bool:
-        return self.rule != "peak"
+        return self.rule in _OF_SPIKES
+
+    def measure(self, spikes: Spikes) -> NDArray[Any]:
+        """`[sample, neuron]`: what a rule that needs spikes takes from those of its population."""
+        if self.rule != "first_spike":
+            return spikes.unit_counts()
+        firsts = np.repeat(spikes.durations[:, None], spikes.n_units, axis=1)
+        np.minimum.at(firsts, (spikes.sample_indices, spikes.units), spikes.times)
+        return -firsts
 
     def check_size(self, n_neurons: int) -> None:
         if self.classes is None or self._is_binary(n_neurons):
@@ -52,15 +72,16 @@ class Readout(ReadOnlyArrays):
         """Whether the scores are the spike counts of so many neurons that a log should not hold them a second time."""
         return self.rule == "count" and self.classes is None and n_neurons > _WIDEST_SCORES
 
-    def scores(self, activity: NDArray[Any], threshold: PerNeuron) -> NDArray[np.float64]:
-        """``[sample, class]`` from each neuron's count or peak, ``[sample, neuron]``."""
+    def scores(self, activity: Any, threshold: PerNeuron, durations: NDArray[np.float64]) -> Any:
+        """`[sample, class]` from what was measured of each neuron, `[sample, neuron]`."""
         activity = np.asarray(activity, np.float64)
         n_samples, n_neurons = activity.shape
         if self.rule == "number":
             return activity.sum(axis=1, keepdims=True)
         if self._is_binary(n_neurons):
-            just_silent = np.nextafter(threshold, -np.inf) if self.rule == "peak" else 0.5
-            return np.column_stack([np.full(n_samples, just_silent), activity])
+            just_below = np.nextafter(np.where(np.isfinite(threshold), threshold, 0.0), -np.inf)
+            silent = {"count": 0.5, "first_spike": -durations}.get(self.rule, just_below)
+            return np.column_stack([np.broadcast_to(silent, n_samples), activity])
         if self.classes is None:
             return activity
         return activity.reshape(n_samples, len(self.classes), n_neurons // len(self.classes)).mean(axis=2)

@@ -63,8 +63,12 @@ def weights(
     chosen = [checked_index("neuron", neuron, size) for neuron in neurons]
     if not chosen:
         raise EventsimError("choose at least one neuron")
-    columns = connection.weights[:, chosen]
-    fields = (columns.toarray() if connection.is_sparse else columns).T
+    if connection.convolution is not None:
+        kernels = connection.convolution.kernels
+        fields, shape = kernels[np.multiply(chosen, len(kernels)) // size], kernels.shape[1:]
+    else:
+        columns = connection.weights[:, chosen]
+        fields = (columns.toarray() if connection.is_sparse else columns).T
     classes = network.readout.classes if network.readout.population == name else None
     per_class = classes is not None and size >= len(classes)
     captions = [f"class {classes[n * len(classes) // size]}" if per_class else str(n) for n in chosen]  # type: ignore[index,arg-type]

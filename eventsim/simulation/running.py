@@ -25,7 +25,7 @@ from eventsim.simulation.shards import Store, map_shards
 
 def simulate(
     network: Model,
-    spikes: Spikes | Log,
+    spikes: Spikes | Log | None = None,
     backend: Literal["event", "clocked"] | None = None,
     *,
     dt: float | None = None,
@@ -37,13 +37,14 @@ def simulate(
     record_times: ArrayLike | None = None,
     max_spikes: int = MAX_SPIKES,
     threads: int | None = None,
+    seed: int = 0,
     client: Any = None,
 ) -> Log:
     """Run a network on every sample.
 
     Args:
         network: a `Network` or a fitted classifier.
-        spikes: the input. Of a `Log`, its last population.
+        spikes: the input. Of a `Log`, its last population. Without any, one sample of `duration` ms is run.
         backend: `"event"` is exact; `"clocked"` works in steps of `dt`. By default a network that was trained on a
             clock runs on that clock, and any other exactly.
         dt: the clocked backend's step in ms. By default the step that the network was trained on.
@@ -56,6 +57,7 @@ def simulate(
         record_times: `[time]` in ms, ascending. The clocked backend gives the end of the step that holds each.
         max_spikes: the most spikes that one population may fire in one sample.
         threads: for the event backend; by default one per core. The log does not depend on it.
+        seed: of the Poisson background.
         client: a `dask.distributed.Client`, to spread shards of samples over its workers.
 
     Returns:
@@ -97,9 +99,22 @@ class Simulation:
             "backend": self.settings.backend,
             "duration": self.settings.duration,
         } | self._backend.facts
+        if any(population.backgrounds for population in self.network.populations.values()):
+            self.facts["seed"] = self.request.seed
 
-    def accept(self, data: Spikes | Log) -> Spikes:
+    def accept(self, data: Spikes | Log | None) -> Spikes:
         """The data as the network takes it, once all that could mislead has been refused or pointed out."""
+        if data is None:
+            if self.settings.duration is None:
+                raise EventsimError("give the input spikes, or for a run without any its `duration` in ms")
+            data = Spikes(
+                [],
+                [],
+                [0, 0],
+                n_units=max(self.network.n_inputs, 1),
+                durations=self.settings.duration,
+                unit_ids=self.network.input_ids,
+            )
         spikes = self.network.accept(as_spikes(data), self.settings.duration)
         self.request.check_room(len(spikes))
         self.network.check_labels(spikes, spikes.labels)
@@ -107,23 +122,25 @@ class Simulation:
             warnings.warn("; ".join(roundings), RoundingWarning, stacklevel=3)
         return spikes
 
-    def run(self, spikes: Spikes) -> Log:
-        return Log.concatenate(self.batches(spikes))
+    def run(self, spikes: Spikes, first: int = 0) -> Log:
+        """``first`` is the index of the first sample in the whole data, on which its background depends."""
+        return Log.concatenate(self.batches(spikes, first))
 
     def scores(self, spikes: Spikes) -> NDArray[np.float64]:
         """Only the readout's ``[sample, class]`` scores."""
         return np.concatenate([np.asarray(log.scores) for log in self.batches(spikes)])
 
-    def batches(self, spikes: Spikes) -> Iterator[Log]:
+    def batches(self, spikes: Spikes, first: int = 0) -> Iterator[Log]:
         """The log in consecutive batches of samples, so that neither the data nor the log need fit in memory."""
         duration, readout = self.settings.duration, self.network.readout_for(spikes)
         parts = [spikes] if duration is None else (batch.with_duration(duration) for batch in spikes.batches())
         with progress_bar("Simulating", len(spikes)) as advance:
             for part in parts:
-                for activity in self._backend.run(part):
+                for activity in self._backend.run(part, first):
                     log = self._decided(activity, readout)
                     advance(log.n_samples)
                     yield log
+                first += len(part)
 
     def shards(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Iterator[Log]:
         """As :meth:`batches`, on a Dask ``client`` if given, resuming from the shards in ``folder``."""
@@ -143,7 +160,9 @@ class Simulation:
 
     def _decided(self, activity: Activity, readout: Readout) -> Log:
         population = self.network.populations[readout.population]
-        scores = readout.scores(activity.readout, population.cell.threshold)
+        scores = readout.scores(
+            activity.readout, population.cell.threshold, next(iter(activity.spikes.values())).durations
+        )
         stored = readout.population if readout.counts_each_neuron(population.size) else scores
         return Log(activity.spikes, stored, readout.decide(scores), activity.voltages, self.facts)
 
@@ -161,6 +180,6 @@ def _backend_named(name: str | None) -> type[Backend]:
     raise EventsimError(f"backend must be 'event' or 'clocked', not {name!r}")
 
 
-def _run_afresh(network: Network, settings: dict[str, Any], spikes: Spikes) -> Log:
+def _run_afresh(network: Network, settings: dict[str, Any], spikes: Spikes, first: int) -> Log:
     """What a worker does with a shard. Its cluster decides the threads, and its own machine the default device."""
-    return Simulation(network, **settings).run(spikes)
+    return Simulation(network, **settings).run(spikes, first)

@@ -38,8 +38,8 @@ class Store:
         self.folder, self.save, self.load = folder, save, load
         self._job = fingerprint(__version__, identity)
 
-    def path_of(self, shard: Spikes) -> Path:
-        return self.folder / f"{fingerprint(self._job, shard)[:40]}.shard"
+    def path_of(self, shard: Spikes, first: int) -> Path:
+        return self.folder / f"{fingerprint(self._job, shard, first)[:40]}.shard"
 
 
 @contextmanager
@@ -58,19 +58,21 @@ def shard_folder(output: Path) -> Iterator[Path]:
 class Parts(NamedTuple):
     """Work on one shard that a cluster can do side by side, and the function that joins the results, given in order."""
 
-    works: Sequence[Callable[[Spikes], Any]]
+    works: Sequence[Callable[[Spikes, int], Any]]
     join: Callable[..., Any]
 
 
 def map_shards(
-    work: Callable[[Spikes], Result] | Parts,
+    work: Callable[[Spikes, int], Result] | Parts,
     spikes: Spikes,
     title: str,
     client: Any = None,
     store: Store | None = None,
     least: int = 1,
 ) -> Iterator[Result]:
-    """``work`` on each shard, in order. A shard has ``least`` samples or more, unless their events are too many.
+    """``work(shard, index of its first sample)`` on each shard, in order.
+
+    A shard has ``least`` samples or more, unless their events are too many.
 
     With a Dask ``client``, ``work`` is sent to the workers and may be called there by several threads at once.
     """
@@ -78,25 +80,26 @@ def map_shards(
     parts = work if isinstance(work, Parts) else Parts([work], _itself)
     submit, ahead = _local(parts) if client is None else _remote(parts, client)
     resumes, began = store is not None and store.folder.is_dir(), time.monotonic()
-    started: list[tuple[Spikes, bool]] = []
+    started: list[tuple[Spikes, int, bool]] = []
 
-    def start(shard: Spikes) -> Any:
+    def start(numbered: tuple[Spikes, int]) -> Any:
+        shard, first = numbered
         if store is not None and resumes:
             with suppress(FileNotFoundError, FormatError):
-                found = _finished(store.load(store.path_of(shard)))
-                started.append((shard, True))
+                found = _finished(store.load(store.path_of(shard, first)))
+                started.append((shard, first, True))
                 return found
-        started.append((shard, False))
-        return submit(shard)
+        started.append((shard, first, False))
+        return submit(shard, first)
 
     reused = 0
     with progress_bar(title, len(spikes)) as advance:
         for result in in_order(start, _shards(spikes, size, stays_here=client is None), ahead):
-            shard, was_saved = started.pop(0)
+            shard, first, was_saved = started.pop(0)
             reused += was_saved * len(shard)
             if store is not None and not was_saved and time.monotonic() - began >= _SHORT_JOB:
                 store.folder.mkdir(exist_ok=True)
-                store.save(store.path_of(shard), result)
+                store.save(store.path_of(shard, first), result)
             advance(len(shard))
             yield result
     if reused:
@@ -128,11 +131,11 @@ def threads_of(client: Any) -> int:
     return max(int(sum(client.nthreads().values())), 1)
 
 
-def _shards(spikes: Spikes, size: int, stays_here: bool) -> Iterator[Spikes]:
+def _shards(spikes: Spikes, size: int, stays_here: bool) -> Iterator[tuple[Spikes, int]]:
     """In memory, except that a very long sample is left on disk for work that can stream it."""
-    for rows in spikes.batch_bounds(max_samples=size) or [slice(0)]:
+    for rows in spikes.batch_bounds(max_samples=size) or [slice(0, 0)]:
         shard = spikes[rows]
-        yield shard if stays_here and shard.n_events > BATCH_EVENTS else shard.load()
+        yield shard if stays_here and shard.n_events > BATCH_EVENTS else shard.load(), rows.start
 
 
 def _finished(result: Any) -> Future[Any]:
@@ -145,20 +148,20 @@ def _itself(result: Result) -> Result:
     return result
 
 
-def _local(parts: Parts) -> tuple[Callable[[Spikes], Any], int]:
-    return lambda shard: _finished(parts.join(*(work(shard) for work in parts.works))), 1
+def _local(parts: Parts) -> tuple[Callable[[Spikes, int], Any], int]:
+    return lambda shard, first: _finished(parts.join(*(work(shard, first) for work in parts.works))), 1
 
 
-def _remote(parts: Parts, client: Any) -> tuple[Callable[[Spikes], Any], int]:
+def _remote(parts: Parts, client: Any) -> tuple[Callable[[Spikes, int], Any], int]:
     def sent(contents: Any) -> Any:
         """It travels once, as a task: unlike scattered data, a task can be run again when its worker dies."""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return client.submit(_Sealed.open, _Sealed(contents), pure=False)
 
-    def submit(shard: Spikes) -> Any:
+    def submit(shard: Spikes, first: int) -> Any:
         samples = sent(shard)
-        results = [client.submit(_call, works, k, samples, pure=False) for k in range(len(parts.works))]
+        results = [client.submit(_call, works, k, samples, first, pure=False) for k in range(len(parts.works))]
         return client.submit(parts.join, *results, pure=False)
 
     works = sent(parts.works)
@@ -175,8 +178,8 @@ class _Sealed:
         return self.contents
 
 
-def _call(works: Sequence[Callable[[Spikes], Any]], k: int, shard: Spikes) -> Any:
-    return works[k](shard)
+def _call(works: Sequence[Callable[[Spikes, int], Any]], k: int, shard: Spikes, first: int) -> Any:
+    return works[k](shard, first)
 
 
 def _remove(folder: Path) -> None:

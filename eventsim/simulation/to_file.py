@@ -20,7 +20,7 @@ _FEW = 20  # unlabelled samples whose decisions are worth listing
 def simulate_to_file(
     path: PathLike,
     network: Model,
-    spikes: Spikes | Log,
+    spikes: Spikes | Log | None = None,
     backend: str | None = None,
     *,
     client: Any = None,
@@ -51,7 +51,7 @@ def simulate_to_file(
         {'out': 1}
     """
     path, simulation = Path(path), Simulation(network, backend, **settings)
-    inputs = [getattr(as_spikes(spikes), "path", None)]
+    inputs = [] if spikes is None else [getattr(as_spikes(spikes), "path", None)]
     is_native = checked_target(path, None, ["log"], overwrite, inputs=inputs).name == NATIVE
     spikes = simulation.accept(spikes)
     with shard_folder(path) as folder:

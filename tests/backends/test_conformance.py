@@ -5,11 +5,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import reference
+import torch
 from cases import assert_same_spikes, by_unit, load_cases, network_case, one_layer, random_network, random_spikes
 from scipy import sparse
+from torch.nn import functional
 
 import eventsim as es
-from eventsim.model.feature_maps import convolution
 
 pytestmark = pytest.mark.filterwarnings("ignore::eventsim.RoundingWarning")
 
@@ -40,12 +41,12 @@ def test_random_network_matches_the_reference(run, seed):
     probes = np.arange(0, 60, 0.5)
     log = run(network, spikes, dt=0.5, record=list(network.populations), record_times=probes)
     sample = spikes[1]
-    expected, voltages = (
-        reference.exact(network, sample, probes) if run.exact else reference.clocked(network, sample, 0.5)
-    )
+    expected = reference.exact(network, sample, probes) if run.exact else reference.clocked(network, sample, 0.5)
     for name in network.populations:
-        assert_same_spikes(log[name][1], *columns(expected[name]), tolerance=1e-8)
-        np.testing.assert_allclose(log.voltages[name].values[1], voltages[name], atol=1e-8)
+        assert_same_spikes(log[name][1], *columns(expected.spikes[name]), tolerance=1e-9)
+        np.testing.assert_allclose(log.voltages[name].values[1], expected.voltages[name], atol=1e-9)
+    if not network.readout.needs_spikes:
+        np.testing.assert_allclose(log.scores[1], getattr(expected, network.readout.rule), atol=1e-9)
 
 
 def test_delays_per_synapse_may_be_delivered_a_few_steps_at_a_time(layout, monkeypatch):
@@ -53,27 +54,42 @@ def test_delays_per_synapse_may_be_delivered_a_few_steps_at_a_time(layout, monke
     rng = np.random.default_rng(0)
     link = es.Connection("input", "out", rng.normal(0.3, 0.3, (6, 4)), rng.integers(1, 20, (6, 4)) * 0.5)
     network, spikes = es.Network(6, {"out": es.Population(4)}, [link]), random_spikes(rng, n_samples=2)
-    expected = reference.clocked(network, spikes[1], 0.5)[0]["out"]
+    expected = reference.clocked(network, spikes[1], 0.5).spikes["out"]
     assert len(expected) > 10
     assert_same_spikes(es.simulate(network, spikes, dt=0.5, **CLOCKED)["out"][1], *columns(expected), 1e-9)
 
 
-@pytest.mark.parametrize(("channels", "groups", "shared_weights"), [(5, 1, True), (19, 1, False), (8, 2, True)])
-@pytest.mark.parametrize("dt", [0.1, 10.0])
-def test_unrolled_convolutions_act_as_their_dense_weights(run, channels, groups, shared_weights, dt):
-    rng = np.random.default_rng(channels)
-    kernels = rng.normal(0.1, 0.4, (channels, 2 // groups, 3, 2))
-    weights, shape = convolution(kernels, (2, 7, 6), stride=(2, 1), padding=1, groups=groups)
-    weights.data *= 1.0 if shared_weights else rng.random(weights.nnz)
-    spikes = es.generate.poisson(3, 84, 20.0, 60.0, rng)
-    spikes = spikes.replace(amplitudes=rng.random(spikes.n_events))
-    populations, logs = {"map": es.Population(weights.shape[1], es.LIF(tau_s=0.0), shape=shape)}, []
-    for matrix in (weights, weights.toarray()):
-        network = es.Network(84, populations, [es.Connection("input", "map", matrix, 10.0)])
-        logs.append(run(network, spikes, dt, record=["map"], record_times=[20.0, 50.0]))
-    assert logs[0]["map"].n_events > 10
-    np.testing.assert_array_equal(logs[0]["map"].unit_counts(), logs[1]["map"].unit_counts())
-    np.testing.assert_allclose(logs[0].voltages["map"].values, logs[1].voltages["map"].values, atol=1e-12)
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"stride": (2, 1), "padding": 1},
+        {"groups": 2, "dilation": (1, 2)},
+        {"pool": 2, "padding": 1},
+        {"pool": 2, "keeps_edges": True, "size": (3, 3)},
+    ],
+)
+@pytest.mark.parametrize(("dt", "tau_m"), [(0.1, 20.0), (10.0, None)])
+def test_a_convolution_acts_as_torchs_does(run, layout, dt, tau_m):
+    rng = np.random.default_rng(0)
+    weights = es.Convolution(rng.normal(0.2, 0.6, (18, 2 // layout.get("groups", 1), 3, 2)), (2, 7, 6), **layout)
+    pixels = torch.eye(84, dtype=torch.float64).view(84, 2, 7, 6)
+    pooled = functional.avg_pool2d(
+        pixels, weights.pool, ceil_mode=weights.keeps_edges, divisor_override=weights.pool**2
+    )
+    shaping = {name: getattr(weights, name) for name in ("stride", "padding", "dilation", "groups")}
+    padded = functional.pad(pooled, (0, 1, 0, 1)) if weights.size else pooled
+    matrix = functional.conv2d(padded, torch.tensor(weights.kernels), **shaping).flatten(1)
+    np.testing.assert_allclose(weights.toarray(), matrix, atol=1e-15)
+    spikes = es.generate.poisson(3, 84, 40.0, 60.0, rng)
+    spikes, size = spikes.replace(amplitudes=rng.random(spikes.n_events)), weights.shape[1]
+    cell = es.LIF(tau_m or rng.uniform(10, 30, size), 0.0)
+    logs = [
+        run(one_layer(each, cell, 10.0), spikes, dt, record=["out"], record_times=[20.0, 50.0])
+        for each in (weights, matrix.numpy())
+    ]
+    assert logs[0]["out"].n_events > 10
+    np.testing.assert_array_equal(logs[0]["out"].unit_counts(), logs[1]["out"].unit_counts())
+    np.testing.assert_allclose(logs[0].voltages["out"].values, logs[1].voltages["out"].values, atol=1e-12)
 
 
 def test_worked_cases_on_the_event_backend(shared):
@@ -118,16 +134,18 @@ def test_jump_neurons_on_a_grid_agree_on_both_backends(layout, seed, dt):
             assert_same_spikes(found, expected.times, expected.units, 1e-9)
 
 
-def test_rounding_does_not_build_up_around_a_loop(run):
-    """Two spikes circle for thousands of steps by different delays, and must keep meeting in a coincidence detector."""
+@pytest.mark.parametrize("start", [0.0, 0.05, np.pi / 10])
+def test_rounding_does_not_build_up_around_a_loop(run, start):
+    """Two spikes circle for thousands of steps by different delays, and must keep meeting: to add up, and to cancel."""
     cell = es.LIF(tau_m=0.01, tau_s=0.0, reset=0.0, refractory=0.1)
-    names, links = "abc", [("input", "a", 1, 0), ("input", "b", 1, 0), ("a", "a", 1, 0.1), ("b", "b", 1, 0.7)]
-    links += [("a", "c", 0.6, 0), ("b", "c", 0.6, 0)]
-    network = es.Network(
-        1, {n: es.Population(1, cell) for n in names}, [es.Connection(s, t, [[w]], d) for s, t, w, d in links]
-    )
-    log = run(network, es.Spikes.from_samples([([0.0], [0])], 1, 350.0))
-    np.testing.assert_allclose(log["c"].times, 0.7 * np.arange(500), atol=1e-9)
+    links = [("input", "a", 1, 0), ("input", "b", 1, 0), ("a", "a", 1, 0.1), ("b", "b", 1, 0.7)]
+    links += [("a", "sum", 0.6, 0), ("b", "sum", 0.6, 0), ("a", "rest", -1.2, 0), ("b", "rest", 1.2, 0)]
+    populations = {name: es.Population(1, cell) for name in ("a", "b", "sum", "rest")}
+    network = es.Network(1, populations, [es.Connection(s, t, [[w]], d) for s, t, w, d in links])
+    log = run(network, es.Spikes.from_samples([([start], [0])], 1, start + 349.9))
+    first = start if run.exact else np.floor(start * 10) / 10
+    np.testing.assert_allclose(log["sum"].times, first + 0.7 * np.arange(500), rtol=0, atol=1e-12)
+    assert log["rest"].n_events == 0
 
 
 def test_a_relay_of_five_layers_has_no_hidden_lag(run):

@@ -204,11 +204,11 @@ def test_a_stopped_comparison_resumes_from_its_own_shards_only(smooth, tmp_path,
     monkeypatch.setattr(shards, "_SHORT_JOB", 0)
     whole, work, calls = timeless(es.compare(*smooth, dt=2.0)), sweep.Sweep._tally_shard, []
 
-    def stopped_once(self, shard):
+    def stopped_once(self, shard, first):
         calls.append(shard)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return work(self, shard)
+        return work(self, shard, first)
 
     monkeypatch.setattr(sweep.Sweep, "_tally_shard", stopped_once)
     with pytest.raises(KeyboardInterrupt):

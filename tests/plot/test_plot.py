@@ -88,11 +88,9 @@ def test_receptive_fields_are_on_minus_off_weights(tempotron):
 
 
 def test_a_convolutions_fields_are_its_kernels():
-    from eventsim.model.feature_maps import convolution
-
     kernels = np.random.default_rng(0).normal(size=(3, 1, 3, 3))
-    weights, shape = convolution(kernels, (1, 9, 9))
-    population = es.Population(weights.shape[1], shape=shape)
+    weights = es.Convolution(kernels, (1, 9, 9))
+    population = es.Population(weights.shape[1], shape=weights.output_shape)
     network = es.Network(81, {"map": population}, [es.Connection("input", "map", weights)], input_shape=(1, 9, 9))
     np.testing.assert_array_equal([image.get_array() for image in es.plot.weights(network).images], kernels[:, 0])
 

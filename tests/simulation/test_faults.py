@@ -111,7 +111,7 @@ def test_only_shards_of_the_same_job_are_reused(folder, monkeypatch, change):
     spikes = es.generate.jitter(spikes, 1e-6, seed=0) if change == "data" else spikes
     options = {"duration": 199.0} if change == "setting" else {}
     expected, ran, run = es.simulate(model, spikes, **options), [], Simulation.run
-    monkeypatch.setattr(Simulation, "run", lambda self, shard: ran.append(len(shard)) or run(self, shard))
+    monkeypatch.setattr(Simulation, "run", lambda self, shard, k: ran.append(len(shard)) or run(self, shard, k))
     es.simulate_to_file("log.h5", model, spikes, **options)
     assert sum(ran) == (0 if change == "nothing" else len(spikes))
     assert dict(es.read("log.h5")) == dict(expected)

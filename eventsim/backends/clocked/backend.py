@@ -12,14 +12,16 @@ from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_WAITING_INPUTS
 from eventsim._base.timing import steps_in
 from eventsim.backends.clocked import device as devices
+from eventsim.backends.clocked.background import BinnedBackground
 from eventsim.backends.clocked.inputs import DeviceEvents, binned
-from eventsim.backends.clocked.neuron import Cell
+from eventsim.backends.clocked.neuron import channels_of
 from eventsim.backends.clocked.recorder import Recorder
-from eventsim.backends.clocked.rounding import roundings
+from eventsim.backends.clocked.rounding import lags_of, roundings
 from eventsim.backends.clocked.stepping import PopulationState, Stepper
 from eventsim.backends.clocked.synapses import EventSynapses, RasterSynapses
 from eventsim.backends.protocol import Activity, Request, Settings
 from eventsim.data.spikes import Spikes
+from eventsim.model.equations import Equations, outside_sources
 from eventsim.model.network import Network
 
 # Values in one step and in one chunk, over all samples and neurons. On the CPU these stay in the caches.
@@ -45,18 +47,25 @@ class ClockedBackend:
         self.facts = {"dt": dt, "device": str(like.device), "dtype": self._dtype, "roundings": roundings(network, dt)}
         self._rasters = devices.uses_rasters(like.device)
         kind = RasterSynapses if self._rasters else EventSynapses
-        self._synapses = [kind(c, network, dt, like) for c in network.connections]
+        self._equations = {name: Equations.of(network, name) for name in network.populations}
+        self._synapses = [
+            kind(c, channels_of(equations).index(term), lags_of(c, network, dt), like)
+            for equations in self._equations.values()
+            for c, term in equations.inputs
+        ]
         self._width = sum(p.size for p in network.populations.values()) + self._rasters * network.n_inputs
         self._shape = (0, 0)
-        for c, synapses in zip(network.connections, self._synapses, strict=True):
-            if synapses.longest * network.size_of(c.target) > MAX_WAITING_INPUTS:
+        for synapses in self._synapses:
+            if synapses.longest * network.size_of(synapses.target) > MAX_WAITING_INPUTS:
                 raise EventsimError(
-                    f"the delay of {c} is {synapses.longest:,} steps, too many to hold its inputs; "
-                    "use a larger step or the event backend"
+                    f"the delay of {synapses.source} -> {synapses.target} is {synapses.longest:,} steps, too many to "
+                    "hold its inputs; use a larger step or the event backend"
                 )
 
-    def run(self, spikes: Spikes) -> Iterator[Activity]:
-        return map(self._run_batch, spikes.batches(max_samples=self._batch_size(spikes.durations.max(initial=0))))
+    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
+        for batch in spikes.batches(max_samples=self._batch_size(spikes.durations.max(initial=0))):
+            yield self._run_batch(batch, first)
+            first += len(batch)
 
     def _batch_size(self, longest: float) -> int:
         """How many samples of up to ``longest`` ms to run side by side."""
@@ -67,13 +76,18 @@ class ClockedBackend:
 
     @devices.explaining_memory()
     @torch.inference_mode()
-    def _run_batch(self, spikes: Spikes) -> Activity:
+    def _run_batch(self, spikes: Spikes, first_sample: int) -> Activity:
         steps = steps_in(spikes.durations, self.dt)
         recorder = Recorder(self.network, self.request, spikes, steps, self.dt, self._like)
         if len(spikes):
             self._prepare(len(spikes), int(steps.max()))
+            self._backgrounds = [
+                (BinnedBackground(name, population, k, len(spikes), first_sample, self.request.seed), raster)
+                for name, population in self.network.populations.items()
+                for k, (raster, _) in enumerate(self._stepper.layers[name].backgrounds)
+            ]
             chunks = self._raster_chunks if self._rasters else self._event_chunks
-            for first, activity in chunks(self.network.sources(spikes), int(steps.max())):
+            for first, activity in chunks(outside_sources(self.network, spikes), int(steps.max())):
                 recorder.take(first, activity, self._stepper.layers)
         return recorder.activity()
 
@@ -85,21 +99,25 @@ class ClockedBackend:
             return
         self._shape = (chunk, n_samples)
         layers = {}
-        for name, population in self.network.populations.items():
-            cell = Cell.of(population.cell, self.dt, self._like.dtype, self._like.device)
+        for name, equations in self._equations.items():
             longest_lag = max((s.longest for s in self._synapses if s.target == name), default=0)
-            layers[name] = PopulationState(population, cell, chunk, n_samples, longest_lag)
+            layers[name] = PopulationState(equations, self.dt, self._like, chunk, n_samples, longest_lag)
         for name, neurons in self.request.record.items():
             layers[name].probe(neurons)
-        if self.network.readout.rule == "peak":
-            layers[self.network.readout.population].track_peak()
+        if not self.network.readout.needs_spikes:
+            layers[self.network.readout.population].track_unreset()
         self._stepper = Stepper(self.network, layers, self._synapses, self._rasters)
         self._replay = devices.Replay(self._like.device)
         self._source_rasters: dict[str, torch.Tensor] = {}
 
+    def _draw_backgrounds(self, first_step: int) -> None:
+        for background, raster in self._backgrounds:
+            background.fill(raster, first_step, self.dt)
+
     def _event_chunks(self, sources: dict[str, Spikes], n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
         events, chunk = {name: binned(spikes, self.dt, self._dtype) for name, spikes in sources.items()}, self._shape[0]
         for first in range(0, n_steps, chunk):
+            self._draw_backgrounds(first)
             current = {name: source.during(first, first + chunk) for name, source in events.items()}
             yield first, self._stepper.run(current, min(chunk, n_steps - first), first == 0)
 
@@ -113,5 +131,6 @@ class ClockedBackend:
         for first in range(0, n_steps, chunk):
             for name, source in events.items():
                 source.fill(rasters[name], np.arange(n_samples), first)
+            self._draw_backgrounds(first)
             self._replay(first == 0, partial(self._stepper.run, rasters, chunk, first == 0))
             yield first, {name: layer.spikes for name, layer in self._stepper.layers.items()}

@@ -1,6 +1,6 @@
-"""The neuron on tensors. A step is: decay, add inputs, test, reset."""
+"""The neuron on tensors, for simulation and training alike. A step is: decay, add inputs, test, reset."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,111 +9,153 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from eventsim._base.timing import nearest_steps
-from eventsim.model.neuron import LIF, accumulated
+from eventsim.model.equations import JUMP, Equations
+from eventsim.model.neuron import response
 
 _FOR_EVER = 1e30  # steps; infinity would turn into NaN where it is multiplied by 0
 
 
-class Cell(NamedTuple):
-    """The constants of one step. Voltages count from rest, and a term that no neuron has is None."""
+class TermStep(NamedTuple):
+    """The constants of a current, or of a part of the threshold. An input adds its plain weight to a current."""
+
+    decay: Tensor
+    to_voltage: Tensor | None
+    """What a value of 1 adds to the voltage over a step; None for the threshold's."""
+    jump: Tensor | None
+    """Which neurons take its input as a jump, where some do."""
+    at_spike: Tensor | None
+    channel: int | None
+    """Which of the step's inputs feeds it."""
+
+
+class Step(NamedTuple):
+    """The constants of one step. Voltages count from rest, and what no neuron has is None."""
 
     reset_kind: str
-    leak: Tensor
+    v_decay: Tensor
     drive: Tensor | None
-    response: Tensor | None
-    fade: Tensor
-    jump: Tensor | None
-    """Which neurons take their input as a jump, where only some do."""
-    level: Tensor
+    terms: tuple[TermStep, ...]
+    jump_channel: int | None
+    threshold: Tensor
     reset: Tensor
     pause: Tensor | None
     """Steps from a spike until the next may come."""
 
     @classmethod
-    def of(cls, cell: LIF, dt: float, dtype: torch.dtype, device: torch.device) -> "Cell":
+    def of(cls, equations: Equations, dt: float, dtype: torch.dtype, device: torch.device) -> "Step":
         def tensor(value: ArrayLike) -> Tensor:
             return torch.tensor(np.asarray(value, np.float64), dtype=dtype, device=device)
 
-        has_current = bool(np.any(cell.tau_s))
+        def optional(value: ArrayLike) -> Tensor | None:
+            return tensor(value) if np.any(value) else None
+
+        cell, channels, terms = equations.cell, channels_of(equations), []
+        for name, term in equations.terms.items():
+            gain = term.gain if name in channels else 1.0
+            to_voltage = None if term.is_threshold else tensor(gain * response(cell.leak_rate, term.rate, dt))
+            decay, channel = (
+                np.exp(-term.rate * dt) * (1 - term.jump),
+                channels.index(name) if name in channels else None,
+            )
+            terms.append(TermStep(tensor(decay), to_voltage, optional(term.jump), optional(term.at_spike), channel))
         pause = _FOR_EVER if cell.reset_kind == "shunt" else nearest_steps(cell.refractory, dt)
-        level = tensor(cell.firing_level - cell.rest)
+        threshold = tensor(equations.firing_level - cell.rest)
         return cls(
             reset_kind=cell.reset_kind,
-            leak=tensor(np.exp(-cell.leak_rate * dt)),
-            drive=tensor(cell.drive * accumulated(cell.leak_rate, dt)) if np.any(cell.drive) else None,
-            response=tensor(cell.current_gain * cell.current_response(dt)) if has_current else None,
-            fade=tensor(np.exp(-cell.current_rate * dt) * (cell.tau_s > 0)),
-            jump=tensor(cell.jump_gain) if has_current and cell.jump_gain.any() else None,
-            level=level.nextafter(tensor(np.inf)) if cell.strict else level,
+            v_decay=tensor(np.exp(-cell.leak_rate * dt)),
+            drive=optional(cell.drive * response(cell.leak_rate, 0.0, dt)),
+            terms=tuple(terms),
+            jump_channel=channels.index(JUMP) if JUMP in channels else None,
+            threshold=threshold.nextafter(tensor(np.inf)) if cell.strict else threshold,
             reset=tensor((cell.threshold if isinstance(cell.reset, str) else cell.reset) - cell.rest),
             pause=tensor(pause) if np.max(pause) > (cell.reset_kind == "subtract") else None,
         )
+
+    def never_firing(self) -> "Step":
+        return self._replace(reset_kind="none", pause=None)
+
+
+def channels_of(equations: Equations) -> list[Hashable]:
+    """The names of the terms that inputs feed, in the order in which a step takes them."""
+    return list(dict.fromkeys(name for _, name in [*equations.inputs, *equations.backgrounds]))
 
 
 class State(NamedTuple):
     """``[sample, ...]`` tensors that a step changes in place."""
 
     v: Tensor
-    current: Tensor
+    terms: tuple[Tensor, ...]
     wait: Tensor
     """Steps until the neuron may fire; it may at 0 and below."""
     free: Tensor
     """1 where it may, else 0."""
 
     @classmethod
-    def zeros(cls, cell: Cell, like: Tensor) -> "State":
-        needed = (True, cell.response is not None, cell.pause is not None, cell.pause is not None)
-        return cls(*(torch.zeros_like(like) if is_needed else like.new_zeros(0) for is_needed in needed))
+    def zeros(cls, step: Step, like: Tensor) -> "State":
+        wait, free = (like.new_zeros(0) if step.pause is None else torch.zeros_like(like) for _ in range(2))
+        return cls(torch.zeros_like(like), tuple(torch.zeros_like(like) for _ in step.terms), wait, free)
 
     def restart(self, v: Tensor) -> None:
         self.v.copy_(v)
-        self.current.zero_()
-        self.wait.zero_()
+        for values in (*self.terms, self.wait):
+            values.zero_()
 
 
-def integrate(cell: Cell, state: State, inputs: Tensor, decay: bool = True) -> None:
-    """Decay exactly to the start of the step, except in a sample's first, and add its weighted inputs."""
-    v, current, wait, free = state
-    holds = cell.pause is not None and cell.reset_kind == "hold"
-    if decay and cell.response is None and cell.drive is None and cell.pause is None:  # all in one pass
-        _into(v, torch.addcmul, inputs, v, cell.leak)
+def integrate(step: Step, state: State, inputs: tuple[Tensor, ...], decay: bool = True) -> None:
+    """Decay exactly to the start of the step, except in a sample's first, and add each channel's weighted inputs."""
+    v, terms, wait, free = state
+    holds = step.pause is not None and step.reset_kind == "hold"
+    if decay and len(inputs) == 1 and not terms and step.drive is None and step.pause is None:  # all in one pass
+        _into(v, torch.addcmul, inputs[0], v, step.v_decay)
         return
     if decay:
-        v.mul_(cell.leak)
-        if cell.response is not None:
-            v.addcmul_(current, cell.response)
-        if cell.drive is not None:
-            v.add_(cell.drive)
+        v.mul_(step.v_decay)
+        for term, values in zip(step.terms, terms, strict=True):
+            if term.to_voltage is not None:
+                v.addcmul_(values, term.to_voltage)
+        if step.drive is not None:
+            v.add_(step.drive)
     if holds:
-        v.lerp_(cell.reset, torch.gt(wait, 0, out=free))
-    if cell.pause is not None:
+        v.lerp_(step.reset, torch.gt(wait, 0, out=free))
+    if step.pause is not None:
         torch.le(wait.sub_(1), 0, out=free)
-    if cell.reset_kind == "shunt":
-        inputs = inputs * free
-    if cell.response is not None:
-        torch.addcmul(inputs, current, cell.fade, out=current)
-        if cell.jump is None:
-            return
-        inputs = inputs * cell.jump
-    v.addcmul_(inputs, free) if holds else v.add_(inputs)
+    if step.reset_kind == "shunt":
+        inputs = tuple(channel * free for channel in inputs)
+    jumps = [] if step.jump_channel is None else [inputs[step.jump_channel]]
+    for term, values in zip(step.terms, terms, strict=True):
+        if term.channel is None:
+            values.mul_(term.decay)
+            continue
+        torch.addcmul(inputs[term.channel], values, term.decay, out=values)
+        if term.jump is not None:
+            jumps.append(inputs[term.channel] * term.jump)
+    for jump in jumps:
+        v.addcmul_(jump, free) if holds else v.add_(jump)
 
 
-def fire(cell: Cell, state: State, spikes: Tensor) -> None:
+def fire(step: Step, state: State, spikes: Tensor) -> None:
     """Test the threshold, write 1 or 0 to ``spikes``, and reset."""
-    v, _, wait, free = state
-    _into(spikes, torch.ge, v, cell.level)
-    if cell.pause is not None:
+    v, terms, wait, free = state
+    threshold = step.threshold
+    for term, values in zip(step.terms, terms, strict=True):
+        if term.to_voltage is None:
+            threshold = threshold + values
+    _into(spikes, torch.ge, v, threshold)
+    if step.pause is not None:
         spikes.mul_(free)
-        wait.lerp_(cell.pause, spikes)
-    if cell.reset_kind == "subtract":
-        v.addcmul_(spikes, cell.reset, value=-1)
-    elif cell.reset_kind == "hold":
-        v.lerp_(cell.reset, spikes)
+        wait.lerp_(step.pause, spikes)
+    if step.reset_kind == "subtract":
+        v.addcmul_(spikes, step.reset, value=-1)
+    elif step.reset_kind == "hold":
+        v.lerp_(step.reset, spikes)
+    for term, values in zip(step.terms, terms, strict=True):
+        if term.at_spike is not None:
+            values.addcmul_(spikes, term.at_spike)
 
 
-def step(cell: Cell, state: State, inputs: Tensor, spikes: Tensor, decay: bool = True) -> None:
-    integrate(cell, state, inputs, decay)
-    fire(cell, state, spikes)
+def advance(step: Step, state: State, inputs: tuple[Tensor, ...], spikes: Tensor, decay: bool = True) -> None:
+    integrate(step, state, inputs, decay)
+    fire(step, state, spikes)
 
 
 def _into(out: Tensor, operation: Callable[..., Tensor], *arguments: Tensor) -> None:

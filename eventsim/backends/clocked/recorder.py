@@ -1,4 +1,4 @@
-"""Collecting spikes, voltages and peaks from the chunks of one batch."""
+"""Collecting spikes and voltages from the chunks of one batch."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from eventsim.backends.protocol import Activity, Request
 from eventsim.data.log import Voltages
 from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.model.network import Network
+from eventsim.model.neuron import response
 
 _MOST_HELD = 2**29  # bytes of rasters kept on a device before the host waits for them
 
@@ -28,9 +29,12 @@ class Recorder:
         self._network, self._request, self._spikes, self._dt = network, request, spikes, dt
         self._steps, self._device_steps = steps, torch.from_numpy(steps).to(like.device)
         readout = network.readout
-        logged = {*request.keep, *([readout.population] if readout.rule != "peak" else [])}
+        logged = {*request.keep, *([readout.population] if readout.needs_spikes else [])}
         self._logs = {name: _SpikeLog(name, steps, request.max_spikes) for name in logged}
-        self._peaks = like.new_zeros((len(spikes), network.populations[readout.population].size))
+        population = network.populations[readout.population]
+        if not readout.needs_spikes:
+            start = population.v_start - population.cell.rest if readout.rule == "peak" else 0.0
+            self._measured = like.new_tensor(np.full((len(spikes), population.size), start))
         self._probe_steps = np.minimum(step_of(request.record_times, dt), steps.max(initial=0)).astype(np.int64)
         self._device_probe_steps = torch.from_numpy(self._probe_steps).to(like.device)
         self._traces = {
@@ -45,10 +49,21 @@ class Recorder:
         for name, trace in self._traces.items():
             start, stop = np.searchsorted(self._probe_steps, [first, first + len(layers[name].trace)])
             trace[start:stop] = layers[name].trace[self._device_probe_steps[start:stop] - first]
-        if self._network.readout.rule == "peak":
-            trace = layers[self._network.readout.population].unreset_trace
-            ended = torch.arange(first, first + len(trace), device=trace.device)[:, None] >= self._device_steps
-            torch.maximum(self._peaks, trace.masked_fill(ended[..., None], 0).amax(0), out=self._peaks)
+        if not self._network.readout.needs_spikes:
+            self._measure(first, layers[self._network.readout.population].unreset_trace)
+
+    def _measure(self, first: int, trace: Tensor) -> None:
+        readout, steps = (
+            self._network.readout,
+            torch.arange(first, first + len(trace), device=trace.device)[:, None, None],
+        )
+        ends = self._device_steps[:, None]
+        if readout.rule == "peak":
+            torch.maximum(self._measured, trace.masked_fill(steps >= ends, -torch.inf).amax(0), out=self._measured)
+            return
+        if readout.discount:
+            trace = trace * torch.exp(steps.to(trace.dtype) * (-self._dt / readout.discount))
+        self._measured += trace.masked_fill(steps >= ends if readout.rule == "mean" else steps != ends - 1, 0).sum(0)
 
     def activity(self) -> Activity:
         populations, readout, logs = self._network.populations, self._network.readout, {}
@@ -58,10 +73,14 @@ class Recorder:
             logs[name] = self._spikes.response(
                 steps.astype(np.float64) * self._dt, units, offsets, size, shape, self._dt
             )
-        if readout.rule == "peak":
-            evidence = self._peaks.double().cpu().numpy() + populations[readout.population].cell.rest
+        if readout.needs_spikes:
+            evidence = readout.measure(logs[readout.population])
         else:
-            evidence = logs[readout.population].unit_counts()
+            evidence = self._measured.double().cpu().numpy()
+            if readout.rule == "mean":  # over the sum of the steps' weights
+                rate = self._dt / (readout.discount or np.inf)
+                evidence = evidence * response(0.0, rate, 1.0) / response(0.0, rate, self._steps[:, None])
+            evidence = evidence + populations[readout.population].cell.rest
         voltages = {name: self._voltages(name) for name in self._traces}
         return Activity({name: logs[name] for name in self._request.keep}, evidence, voltages)
 

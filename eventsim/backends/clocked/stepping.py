@@ -13,20 +13,31 @@ from torch import Tensor
 
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.inputs import raster_to_events
-from eventsim.backends.clocked.neuron import Cell, State, integrate, step
-from eventsim.model.network import Network, Population
+from eventsim.backends.clocked.neuron import State, Step, advance, channels_of, integrate
+from eventsim.model.equations import Equations
+from eventsim.model.network import Network
 
 
 class PopulationState:
-    """The tensors of one population, for a fixed number of samples and steps per chunk."""
+    """The tensors of one population, for a fixed number of samples and steps per chunk.
 
-    def __init__(self, population: Population, cell: Cell, chunk: int, n_samples: int, longest_lag: int) -> None:
-        self.cell, self._step = cell, devices.fused(step, cell.leak.device)
-        self.inputs = cell.leak.new_empty((chunk + longest_lag, n_samples, population.size))
-        self.spikes = cell.leak.new_empty((chunk, n_samples, population.size))
-        self.state = State.zeros(cell, self.spikes[0])
-        self._start = cell.leak.new_tensor(np.asarray(population.v_start - population.cell.rest))
-        self._rows = list(zip(self.inputs.unbind(), self.spikes.unbind(), strict=False))
+    Attributes:
+        inputs: ``[step, sample, neuron]`` for each channel, with room past the chunk for the longest delay.
+        backgrounds: ``[step, sample, neuron]`` for each background, with its channel. They are filled from outside.
+    """
+
+    def __init__(
+        self, equations: Equations, dt: float, like: Tensor, chunk: int, n_samples: int, longest_lag: int
+    ) -> None:
+        population, channels = equations.population, channels_of(equations)
+        self.step, self._advance = Step.of(equations, dt, like.dtype, like.device), devices.fused(advance, like.device)
+        self.inputs = [like.new_empty((chunk + longest_lag, n_samples, population.size)) for _ in channels]
+        self.spikes = like.new_empty((chunk, n_samples, population.size))
+        self.backgrounds = [(torch.zeros_like(self.spikes), channels.index(name)) for _, name in equations.backgrounds]
+        self.state = State.zeros(self.step, self.spikes[0])
+        self._start = like.new_tensor(np.asarray(population.v_start - population.cell.rest))
+        by_channel = [channel.unbind() for channel in self.inputs]
+        self._rows = [(tuple(rows[k] for rows in by_channel), spikes) for k, spikes in enumerate(self.spikes)]
         self._probed: Tensor | None = None
         self._unreset: State | None = None
 
@@ -35,33 +46,34 @@ class PopulationState:
         self._probed = torch.tensor(neurons, device=self.spikes.device)
         self.trace = self.spikes.new_empty((*self.spikes.shape[:2], len(neurons)))
 
-    def track_peak(self) -> None:
+    def track_unreset(self) -> None:
         """Also run copies of the neurons that never fire, with their voltage at each step in ``unreset_trace``."""
-        self._silent_cell = self.cell._replace(reset_kind="subtract", pause=None)
-        self._unreset = State.zeros(self._silent_cell, self.state.v)
+        self._silent_step = self.step.never_firing()
+        self._unreset = State.zeros(self._silent_step, self.state.v)
         self._integrate = devices.fused(integrate, self.spikes.device)
         self.unreset_trace = torch.empty_like(self.spikes)
 
-    def restart(self) -> None:
-        self.inputs.zero_()
-        for state in filter(None, (self.state, self._unreset)):
+    def begin_chunk(self, opens_sample: bool) -> None:
+        """Start afresh, or bring the inputs that are still on their way to the front."""
+        chunk = len(self.spikes)
+        for inputs in self.inputs:
+            waiting = 0 if opens_sample else len(inputs) - chunk
+            inputs[:waiting] = inputs[chunk : chunk + waiting].clone()
+            inputs[waiting:].zero_()
+        for state in filter(None, (self.state, self._unreset) if opens_sample else ()):
             state.restart(self._start)
+        for background, channel in self.backgrounds:
+            self.inputs[channel][:chunk] += background
 
     def run(self, start: int, stop: int, opens_sample: bool) -> None:
         for k in range(start, stop):
             (inputs, spikes), decay = self._rows[k], k > 0 or not opens_sample
-            self._step(self.cell, self.state, inputs, spikes, decay)
+            self._advance(self.step, self.state, inputs, spikes, decay)
             if self._probed is not None:
                 torch.index_select(self.state.v, 1, self._probed, out=self.trace[k])
             if self._unreset is not None:
-                self._integrate(self._silent_cell, self._unreset, inputs, decay)
+                self._integrate(self._silent_step, self._unreset, inputs, decay)
                 self.unreset_trace[k] = self._unreset.v
-
-    def shift(self) -> None:
-        """Bring the inputs that are still on their way to the front, for the next chunk."""
-        waiting = len(self.inputs) - len(self.spikes)
-        self.inputs[:waiting] = self.inputs[len(self.spikes) :].clone()
-        self.inputs[waiting:].zero_()
 
 
 class Stepper:
@@ -74,14 +86,14 @@ class Stepper:
         self._activity = (lambda raster: raster) if rasters else raster_to_events
 
     def run(self, sources: dict[str, Any], n_steps: int, opens_sample: bool) -> dict[str, Any]:
-        """Take the chunk's input and bias, and return them together with the activity of every population."""
+        """Take the chunk's outside sources, and return them together with the activity of every population."""
         activity = dict(sources)
         for layer in self.layers.values():
-            layer.restart() if opens_sample else layer.shift()
+            layer.begin_chunk(opens_sample)
         for group in self._groups:
             for synapses in self._synapses:
                 if synapses.target in group and synapses.source not in group:
-                    synapses.deliver(activity[synapses.source], self.layers[synapses.target].inputs)
+                    synapses.deliver(activity[synapses.source], self.layers[synapses.target].inputs[synapses.channel])
             self._run_group(group, n_steps, opens_sample)
             activity |= {name: self._activity(self.layers[name].spikes[:n_steps]) for name in group}
         return activity
@@ -97,4 +109,4 @@ class Stepper:
                 if outgoing[name]:
                     activity = self._activity(self.layers[name].spikes[start:stop])
                     for synapses in outgoing[name]:
-                        synapses.deliver(activity, self.layers[synapses.target].inputs[start:])
+                        synapses.deliver(activity, self.layers[synapses.target].inputs[synapses.channel][start:])

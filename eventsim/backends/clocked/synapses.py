@@ -7,49 +7,46 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import avg_pool2d, conv2d, embedding_bag, pad
 
 from eventsim.backends.clocked import kernels
 from eventsim.backends.clocked.channels import add_channels, by_position
 from eventsim.backends.clocked.inputs import Events
-from eventsim.backends.clocked.rounding import lags_of
 from eventsim.backends.clocked.tiles import tiled
 from eventsim.model.connection import Connection
-from eventsim.model.network import Network
+from eventsim.model.convolution import Convolution
 
 _LARGEST_DENSE = 2**26  # a GPU multiplies a dense matrix of up to this many entries faster than a sparse one
 _LARGEST_PRODUCT = 2**26  # values at a time, over all delays
 
 
 class Synapses:
-    """A connection with its delays in whole steps, ``lags``: one for all, or one like each of ``synapses()``."""
+    """A connection with its delays in whole steps, and the ``channel`` of its target that it feeds."""
 
-    def __init__(self, connection: Connection, lags: NDArray[np.int64]) -> None:
-        self.source, self.target = connection.source, connection.target
+    def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64]) -> None:
+        self.source, self.target, self.channel = connection.source, connection.target, channel
         self.shortest, self.longest = (int(lags.min()), int(lags.max())) if lags.size else (1, 1)
-        self._is_matrix = not connection.is_sparse and self.shortest == self.longest
+        self._is_matrix = connection.values.ndim == 2 and self.shortest == self.longest
 
 
 class EventSynapses(Synapses):
-    """Takes lists of events, on the CPU. The cost follows the events."""
+    """Takes lists of events, on the CPU. The cost follows the events. ``lags`` is one, or like ``synapses()``."""
 
-    def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
-        lags = lags_of(connection, network, dt)
-        super().__init__(connection, lags)
+    def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64], like: Tensor) -> None:
+        super().__init__(connection, channel, lags)
         self._kernel: Callable[..., None]
-        dtype, shape = like.numpy().dtype, network.populations[self.target].shape
+        dtype = like.numpy().dtype
         if self._is_matrix:
-            tiles = tiled(connection.weights, dtype)
+            tiles = tiled(connection.values, dtype)
             jobs = math.lcm(len(tiles), torch.get_num_threads())
             self._kernel, self._arrays = kernels.add_tiled, [tiles, np.zeros((jobs, tiles.shape[2]), tiles.dtype)]
-            return
-        if shape and self.shortest == self.longest and (arrays := by_position(connection.weights, shape, dtype)):
-            self._kernel, self._arrays = add_channels, arrays
-            return
-        starts, targets, weights, _ = connection.synapses()
-        extra = (lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
-        self._kernel = kernels.add_sparse
-        self._arrays = [starts, targets.view(np.uint32), weights.astype(dtype), extra]
+        elif connection.convolution is not None:
+            self._kernel, self._arrays = add_channels, by_position(connection.convolution, dtype)
+        else:
+            starts, targets, weights, _ = connection.synapses()
+            extra = (lags - self.shortest if self.longest > self.shortest else np.zeros(0)).astype(np.int32)
+            self._kernel = kernels.add_sparse
+            self._arrays = [starts, targets.astype(np.uint32), weights.astype(dtype), extra]
 
     def deliver(self, activity: Events, inputs: Tensor) -> None:
         self._kernel(*activity.arrays, *self._arrays, inputs.numpy()[self.shortest :])
@@ -58,13 +55,13 @@ class EventSynapses(Synapses):
 class RasterSynapses(Synapses):
     """Takes ``[step, sample, unit]`` rasters, on any device. Every shape is fixed, and nothing waits for the host."""
 
-    def __init__(self, connection: Connection, network: Network, dt: float, like: Tensor) -> None:
-        lags = lags_of(connection, network, dt)
-        super().__init__(connection, lags)
+    def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64], like: Tensor) -> None:
+        super().__init__(connection, channel, lags)
+        self._convolution = connection.convolution
         self._spread = self.longest - self.shortest + 1
         self._matrix: Tensor | None = None
-        if self._is_matrix:
-            self._matrix = _tensor(connection.weights, like)
+        if self._is_matrix or self._convolution is not None:
+            self._matrix = _tensor(connection.values, like)
             return
         from scipy.sparse import csr_array
 
@@ -83,6 +80,10 @@ class RasterSynapses(Synapses):
 
     def deliver(self, activity: Tensor, inputs: Tensor) -> None:
         inputs = inputs[self.shortest :]
+        if self._matrix is not None and self._convolution is not None:
+            maps = convolved(activity.flatten(0, 1), self._convolution, self._matrix)
+            inputs[: len(activity)] += maps.reshape(*activity.shape[:2], -1)
+            return
         if self._matrix is not None and self._spread == 1:
             inputs[: len(activity)].flatten(0, 1).addmm_(activity.flatten(0, 1), self._matrix)
             return
@@ -106,6 +107,18 @@ class RasterSynapses(Synapses):
             self._sources, rows.T.contiguous(), self._starts, mode="sum",
             per_sample_weights=self._weights, include_last_offset=True,
         ).T  # fmt: skip
+
+
+def convolved(rows: Tensor, layout: Convolution, kernels: Tensor) -> Tensor:
+    maps = rows.reshape(-1, *layout.input_shape)
+    if layout.pool > 1:
+        maps = avg_pool2d(maps, layout.pool, ceil_mode=layout.keeps_edges, divisor_override=layout.pool**2)
+    # Padded, or cut, at the far edges to just what the output's size needs.
+    needed = np.multiply(np.subtract(layout.output_shape[1:], 1), layout.stride) + 1
+    needed += np.multiply(np.subtract(kernels.shape[2:], 1), layout.dilation)
+    below, right = (needed - layout.padding - maps.shape[2:]).tolist()
+    maps = pad(maps, (layout.padding[1], right, layout.padding[0], below))
+    return conv2d(maps, kernels, None, layout.stride, 0, layout.dilation, layout.groups)
 
 
 def _tensor(values: NDArray[np.float64], like: Tensor) -> Tensor:

@@ -12,25 +12,29 @@ from numpy.typing import NDArray
 
 from eventsim._base.errors import EventsimError, SpikeBudgetError
 from eventsim._base.parallel import on_threads
-from eventsim.backends.event.driver import Engine
-from eventsim.backends.event.peaks import Trains
+from eventsim.backends.event import tables
+from eventsim.backends.event.driver import Engine, Observer, proceed_together
+from eventsim.backends.event.layout import Layout
 from eventsim.backends.event.stream import Stream
 from eventsim.backends.protocol import Activity, Request, Settings
 from eventsim.data.log import Voltages
 from eventsim.data.outofcore.lazy import LazySpikes
-from eventsim.data.shaping.units import side_by_side
 from eventsim.data.spikes import BATCH_EVENTS, Spikes, details_of
+from eventsim.model.equations import timed_sources
 from eventsim.model.network import Network
-
-_idle: WeakKeyDictionary[Network, list[Engine]] = WeakKeyDictionary()
-"""Engines kept between calls, since laying out a small network takes longer than running it."""
-
+from eventsim.model.neuron import response
 
 _BATCH_EVENTS = 2**17
 """Input events in one batch: enough to hide Python's share, and still within the cache."""
 
-_WORTH_A_THREAD = 200_000
+_WORTH_A_THREAD = 1_000_000
 """Synaptic events, roughly, below which starting threads takes longer than the work."""
+
+_MOST_KEPT = 2**20  # neurons and spikes of engines that are kept
+_MEASURES = {"peak": tables.PEAK, "mean": tables.MEAN, "last": tables.LAST}
+
+_idle: WeakKeyDictionary[Network, dict[Any, list[list[Engine]]]] = WeakKeyDictionary()
+"""Teams of engines kept between calls, since setting up a small one takes longer than running it."""
 
 
 class EventBackend:
@@ -41,50 +45,78 @@ class EventBackend:
             raise EventsimError("the event backend runs on the CPU; a `device` is for the clocked backend")
         if settings.dt is not None:
             warnings.warn("the event backend has no time step, so `dt` is not used", stacklevel=4)
-        self.network, self.request = network, request
+        self.network, self.request, self.layout = network, request, Layout.of(network)
         self.facts: dict[str, Any] = {}
         self._threads = settings.threads or config.NUMBA_NUM_THREADS
-        self._engines = _idle.setdefault(network, [])
+        readout, places = network.readout, self.layout.places
+        self._observers = [Observer(places[name].stage, tables.PROBE) for name in request.record]
+        if not readout.needs_spikes:
+            self._observers.append(readout_observer(network))
+        self._logged = list(dict.fromkeys([*request.keep, *[readout.population] * readout.needs_spikes]))
 
-    def run(self, spikes: Spikes) -> Iterator[Activity]:
+    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
+        """Samples are spread over the threads. If they are fewer, the threads share each sample of a large network."""
+        team_size = min(
+            self._threads, config.NUMBA_DEFAULT_NUM_THREADS
+        )  # members wait for each other, so each needs a core
+        team_size = team_size if len(spikes) < team_size and self.layout.is_worth_a_team else 1
         if len(spikes) <= 1:
-            return map(self._run_batch, [spikes])
-        neurons = sum(population.size for population in self.network.populations.values())
-        threads = self._threads if (spikes.n_events + len(spikes)) * (neurons + 64) > _WORTH_A_THREAD else 1
+            return iter([self._run_batch(spikes, first, team_size)])
+        neurons = sum(stage.size for stage in self.layout.stages)
+        work = (spikes.n_events + len(spikes)) * (neurons + 64) + spikes.durations.sum() * neurons
+        threads = self._threads if work > _WORTH_A_THREAD and team_size == 1 else 1
         share = -(-len(spikes) // (8 * threads)) if threads > 1 else len(spikes)
-        batches = (spikes[rows] for rows in spikes.batch_bounds(_BATCH_EVENTS, min(share, max(1, 2**20 // neurons))))
-        return on_threads(self._run_batch, batches, threads) if threads > 1 else map(self._run_batch, batches)
+        batches = spikes.batch_bounds(_BATCH_EVENTS, min(share, max(1, 2**20 // neurons)))
 
-    def _run_batch(self, spikes: Spikes, stop: Event | None = None) -> Activity:
+        def run_rows(rows: slice, stop: Event | None = None) -> Activity:
+            return self._run_batch(spikes[rows], first + rows.start, team_size, stop)
+
+        return on_threads(run_rows, batches, threads) if threads > 1 else map(run_rows, batches)
+
+    def _run_batch(self, spikes: Spikes, first: int, team_size: int, stop: Event | None = None) -> Activity:
         """Several threads may call this at once; ``stop`` interrupts them."""
-        voltages: dict[str, Voltages] = {}
-        if self._can_stream(spikes):
-            logs = self._streamed(spikes, stop)
-        else:
-            spikes = spikes.load()
-            logs, voltages = self._at_once(spikes, stop)
-        readout = self.network.readout
-        activity = self._peaks(spikes, logs) if readout.rule == "peak" else logs[readout.population].unit_counts()
-        return Activity({name: logs[name] for name in self.request.keep}, activity, voltages)
-
-    def _at_once(self, spikes: Spikes, stop: Event | None) -> tuple[dict[str, Spikes], dict[str, Voltages]]:
-        try:
-            engine = self._engines.pop()
-        except IndexError:
-            engine = Engine(self.network)
-        answer = engine.run(spikes, self.network.bias_times(spikes.durations.max(initial=0)), self.request, stop)
-        if engine.is_small:
-            self._engines.append(engine)
-        return answer
-
-    def _can_stream(self, spikes: Spikes) -> bool:
-        """Whether this is one long sample on disk, and nothing asked for needs all of it at once."""
         is_long = isinstance(spikes, LazySpikes) and len(spikes) == 1 and spikes.n_events > BATCH_EVENTS
-        return is_long and not self.request.record and self.network.readout.rule != "peak"
+        if is_long and not self._observers:
+            logs, results = self._streamed(spikes, first, stop), []
+        else:
+            logs, results = self._at_once(spikes := spikes.load(), first, team_size, stop)
+        voltages = {
+            name: self._voltages(name, values) for name, values in zip(self.request.record, results, strict=False)
+        }
+        readout = self.network.readout
+        if readout.needs_spikes:
+            measured = readout.measure(logs[readout.population])
+        else:
+            measured = readout_voltages(self.network, results[-1], spikes.durations)
+        return Activity({name: logs[name] for name in self.request.keep}, measured, voltages)
 
-    def _streamed(self, sample: Spikes, stop: Event | None) -> dict[str, Spikes]:
-        parts: dict[str, list[Spikes]] = {name: [] for name in {*self.request.keep, self.network.readout.population}}
-        for piece in Stream(self.network, self.request.max_spikes).pieces_of(sample):
+    def _at_once(
+        self, spikes: Spikes, first: int, team_size: int, stop: Event | None
+    ) -> tuple[dict[str, Spikes], list[Any]]:
+        idle = _idle.setdefault(self.network, {}).setdefault((*self._observers, team_size), [])
+        try:
+            team = idle.pop()
+        except IndexError:
+            team = [Engine(self.layout, self._observers, member, team_size) for member in range(team_size)]
+        timed = timed_sources(self.network, spikes.durations.max(initial=0))
+        outputs = [self._probe_arrays(name, len(spikes)) for name in self.request.record]
+        if len(outputs) < len(self._observers):
+            outputs.append(readout_arrays(self.network, len(spikes)))
+        for engine in team:
+            engine.start(spikes, timed, first, self.request.seed, self.request.max_spikes)
+            for k, arrays in enumerate(outputs):
+                engine.bind(engine.observed[k : k + 1], **arrays)
+        proceed_together(team, stop)
+        logs = {}
+        for name, events in team[0].logs(self._logged).items():
+            logs[name] = spikes.response(*events, self.network.size_of(name), self.network.populations[name].shape)
+        if team[0].stages["size"].sum() + team[0].sources["stop"].sum() < _MOST_KEPT and not self.request.record:
+            idle.append(team)
+        return logs, [arrays["results"] for arrays in outputs]
+
+    def _streamed(self, sample: Spikes, index: int, stop: Event | None) -> dict[str, Spikes]:
+        parts: dict[str, list[Spikes]] = {name: [] for name in self._logged}
+        for piece in Stream(self.network, self.request.max_spikes, self.request.seed, index).pieces_of(sample):
             if stop is not None and stop.is_set():
                 raise KeyboardInterrupt
             for name, pieces in parts.items():
@@ -99,12 +131,43 @@ class EventBackend:
             )
         return logs
 
-    def _peaks(self, spikes: Spikes, logs: dict[str, Spikes]) -> NDArray[np.float64]:
-        network, name = self.network, self.network.readout.population
-        population, incoming = network.populations[name], network.incoming(name)
-        if not incoming:
-            return np.full((len(spikes), population.size), population.cell.rest)
-        sources = logs | network.sources(spikes)
-        arrivals = side_by_side([sources[c.source] for c in incoming], [c.delay for c in incoming])
-        weights = np.concatenate([c.dense() for c in incoming]).T
-        return population.cell.rest + Trains.of(arrivals, population.cell).peaks(weights)[1]
+    def _probe_arrays(self, name: str, n_samples: int) -> dict[str, NDArray[Any]]:
+        probed, times = np.unique(self.request.record[name]) + self.layout.places[name].first, self.request.record_times
+        return {
+            "probed": probed,
+            "probe_times": times,
+            "results": np.full((n_samples, len(times), len(probed)), np.nan),
+        }
+
+    def _voltages(self, name: str, values: NDArray[np.float64]) -> Voltages:
+        neurons, place = self.request.record[name], self.layout.places[name]
+        stage = self.layout.stages[place.stage]
+        base = np.broadcast_to(stage.base, stage.size)[neurons + place.first]
+        return Voltages(
+            self.request.record_times, neurons, values[:, :, np.unique(neurons, return_inverse=True)[1]] + base
+        )
+
+
+def readout_observer(network: Network) -> Observer:
+    """For a readout by voltage."""
+    readout = network.readout
+    stage = Layout.of(network).places[readout.population].stage
+    return Observer(stage, _MEASURES[readout.rule], 1 / readout.discount if readout.discount else 0.0)
+
+
+def readout_arrays(network: Network, n_samples: int) -> dict[str, NDArray[Any]]:
+    """Where that observer leaves its results. A peak starts out as the first voltage."""
+    layout = Layout.of(network)
+    u_start = layout.stages[layout.places[network.readout.population].stage].u_start
+    return {"results": np.tile(u_start, (n_samples, 1)), "peak_times": np.zeros((n_samples, len(u_start)))}
+
+
+def readout_voltages(
+    network: Network, results: NDArray[np.float64], durations: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """``[sample, neuron]`` of the readout's population, from those results."""
+    readout, layout = network.readout, Layout.of(network)
+    stage, first, size = layout.places[readout.population]
+    if readout.rule == "mean":
+        results = results / response(0.0, 1 / (readout.discount or np.inf), durations[:, None])
+    return (results + layout.stages[stage].base)[:, first : first + size]

@@ -1,140 +1,208 @@
-"""Carrying spikes across connections.
+"""The two passes over a window's arrivals. Inputs add linearly, so neither needs them in order of time.
 
-Spikes are queued, never synapses: a source's log is already sorted, so each connection just keeps a cursor into it.
+The first pass eats slack, and flags the neurons that run out of it. The second adds each input to its target's stored
+state, unless that is flagged: those get their inputs listed, to be replayed exactly.
 """
 
 from typing import Any
 
 import numpy as np
 
-from eventsim._base.jit import helper, inlined, prefetch
-from eventsim.backends.event import heap
-from eventsim.backends.event.dynamics import highest_within, reach_of, stored_change
-from eventsim.backends.event.neurons import basis_at, cell_of, consider, state_of
-from eventsim.backends.event.tables import DENSE, SPARSE, floats, indices, integers
+from eventsim._base.jit import helper, inlined
+from eventsim._base.simd import LANES, exp, larger, magnitude, smaller, spread, where
+from eventsim._base.vectors import appended, load, prefetch, reserve, store, view
+from eventsim.backends.event.dynamics import accumulated, response_integral, stored_change
+from eventsim.backends.event.state import FLAGGED, flag, flag_lanes
+from eventsim.backends.event.tables import DENSE, LAST, MEAN, NO_TERM, RUNS
 
-SPIKE_SHIFT = 28
-"""A spike in flight is ``spike << SPIKE_SHIFT | synapses of its row reached so far``."""
-
-
-@inlined
-def _next_spike(link: Any, source: Any) -> float:
-    return floats(source.times)[link.cursor] + link.delay if link.cursor < source.stop else np.inf
+_ROWS_AHEAD = 2  # whose synapses are on their way from memory
 
 
 @inlined
-def next_arrival(link: Any, source: Any) -> float:
-    return min(_next_spike(link, source), heap.earliest(link.in_flight))
+def _rise(stage: Any, link: Any, time: float) -> float:
+    """The most that a weight of 1 at this time can add to a voltage before the horizon."""
+    return smaller(link.jump + link.gain * (stage.horizon - time), link.peak)
 
 
 @inlined
-def _amplitude(source: Any, spike: int) -> float:
-    return floats(source.amplitudes)[spike] if source.amplitudes.length else 1.0
+def _own_lanes(stage: Any, link: Any) -> range:
+    return range(max(stage.low, link.first_target), min(stage.high, link.first_target + link.row_length), LANES)
 
 
 @inlined
-def deliver(population: Any, link: Any, source: Any, instant_end: float) -> int:
-    """Deliver all that arrives by ``instant_end``, at the population's present instant. Returns the synapses served."""
-    served = 0
-    while _next_spike(link, source) <= instant_end:
-        spike = link.cursor
-        link.cursor += 1
-        unit = np.int64(indices(source.units)[spike])
-        if link.kind == DENSE:
-            row = floats(link.weights)[unit * population.size : (unit + 1) * population.size]
-            _deliver_row(population, row, _amplitude(source, spike))
-            served += len(row)
-            continue
-        start, stop = integers(link.row_starts)[unit], integers(link.row_starts)[unit + 1]
-        if link.kind == SPARSE:
-            _prefetch_rows(link, source)
-            _deliver_synapses(population, link, start, stop, _amplitude(source, spike))
-            served += stop - start
-        elif start < stop:
-            heap.push(link.in_flight, floats(source.times)[spike] + floats(link.delays)[start], spike << SPIKE_SHIFT)
-    while heap.earliest(link.in_flight) <= instant_end:
-        served += _deliver_staggered(population, link, source)
-    return served
+def _eat(stage: Any, slack: Any, j: int, amount: float) -> None:
+    slack[j] = left = slack[j] - larger(amount, 0.0)
+    if left <= 0 and left != FLAGGED:
+        flag(stage, j)
 
 
-@inlined
-def _prefetch_rows(link: Any, source: Any) -> None:
-    """The spikes in flight are known, so their synapses can be on their way from memory while these are served."""
-    units, row_starts = indices(source.units), integers(link.row_starts)
-    if link.cursor + 1 < source.stop:
-        prefetch(row_starts, units[link.cursor + 1])
-    if link.cursor < source.stop:
-        start = row_starts[units[link.cursor]]
-        for k in range(start, min(row_starts[units[link.cursor] + 1], start + 256), 8):
-            prefetch(floats(link.weights), k)
-            prefetch(indices(link.targets), k)
-
-
-@inlined
-def _deliver_row(population: Any, row: Any, amplitude: float) -> None:
-    """One vector pass. The sweep that follows the instant finds who may fire."""
-    if not population.uniform:
-        for j in range(len(row)):
-            _deliver_one(population, j, amplitude * row[j])
-        return
-    x, y, cell = floats(population.x), floats(population.y), cell_of(population, 0)
-    basis = basis_at(population, cell, population.now)
-    dx, dy = stored_change(basis, amplitude * cell.jump_gain, amplitude * cell.current_gain)
-    if dy == 0:
-        for j in range(len(row)):
-            x[j] += row[j] * dx
+@helper
+def eat_slack(stage: Any, link: Any) -> None:
+    slack, weights, targets, rows = view(stage.slack), view(link.weights), view(link.targets), view(link.rows)
+    n_rows = link.rows.length
+    for r in range(n_rows):
+        rows[r].rise = rows[r].amplitude * _rise(stage, link, rows[r].time)
+    if link.kind == DENSE:
+        for j in _own_lanes(stage, link):
+            eaten, column = spread(0.0), j - link.first_target
+            for r in range(n_rows):
+                eaten += larger(load(weights, rows[r].start + column) * rows[r].rise, 0.0)
+            left = load(slack, j) - eaten
+            store(slack, j, left)
+            flag_lanes(stage, j, (left <= 0.0) & (left > FLAGGED))
+    elif link.kind == RUNS:
+        for r in range(n_rows):
+            if r + _ROWS_AHEAD < n_rows:
+                ahead = rows[r + _ROWS_AHEAD]
+                for k in range(ahead.start, min(ahead.stop, ahead.start + 128), LANES):
+                    prefetch(weights, k)
+                    prefetch(targets, k)
+            rise, shift = rows[r].rise, rows[r].shift
+            for k in range(rows[r].start, rows[r].stop):
+                _eat(stage, slack, targets[k] + shift, weights[k] * rise)
     else:
-        for j in range(len(row)):
-            x[j] += row[j] * dx
-            y[j] += row[j] * dy
+        times, neurons, amounts = view(link.times), view(link.neurons), view(link.amounts)
+        jump, gain, peak, horizon = link.jump, link.gain, link.peak, stage.horizon
+        for k in range(link.times.length):
+            _eat(stage, slack, neurons[k], amounts[k] * smaller(jump + gain * (horizon - times[k]), peak))
+
+
+@inlined
+def constants_of(stage: Any, term: int, j: int) -> tuple[float, float, float, float, float]:
+    """Neuron j's leak rate, and the rate, mode offset, jump and gain of one of its terms."""
+    leak_rate, at = view(stage.leak_rates)[j * stage.stride], term * stage.width + j * stage.stride
+    if term == NO_TERM:
+        return leak_rate, 0.0, 1.0, 1.0, 0.0
+    return leak_rate, view(stage.rates)[at], view(stage.mode_offsets)[at], view(stage.jumps)[at], view(stage.gains)[at]
+
+
+@inlined
+def _lane_constants(stage: Any, term: int, j: int) -> tuple[Any, Any, Any, Any, Any]:
+    leak_rate, at = load(view(stage.leak_rates), j), term * stage.width + j
+    if term == NO_TERM:
+        return leak_rate, spread(0.0), spread(1.0), spread(1.0), spread(0.0)
+    rate, offset = load(view(stage.rates), at), load(view(stage.mode_offsets), at)
+    return leak_rate, rate, offset, load(view(stage.jumps), at), load(view(stage.gains), at)
+
+
+@inlined
+def _change(stage: Any, term: int, constants: Any, time: Any) -> tuple[Any, Any]:
+    """What an input of weight 1 at this time adds to x and y."""
+    leak_rate, rate, mode_offset, jump, gain = constants
+    if stage.purpose >= MEAN:
+        dx = measured(stage, leak_rate, rate, jump, gain, time)
+        return dx, dx * 0.0
+    if term == NO_TERM:
+        dx = exp(leak_rate * (time - stage.origin))
+        return dx, dx * 0.0
+    return stored_change(leak_rate, rate, mode_offset, jump, gain, time - stage.origin)
 
 
 @helper
-def _deliver_synapses(population: Any, link: Any, start: int, stop: int, amplitude: float) -> None:
-    targets, weights = indices(link.targets)[start:stop], floats(link.weights)[start:stop]
-    if not population.uniform:
-        for k in range(len(targets)):
-            _deliver_one(population, int(targets[k]), amplitude * weights[k])
-        return
-    x, y, cell, t = floats(population.x), floats(population.y), cell_of(population, 0), population.now
-    basis = basis_at(population, cell, t)
-    dx, dy = stored_change(basis, amplitude * cell.jump_gain, amplitude * cell.current_gain)
-    reach, lowest_bar = reach_of(cell, max(population.horizon - t, 0.0)), population.lowest_bar
-    for k in range(len(targets)):
-        j = targets[k]
-        new_x, new_y = x[j] + weights[k] * dx, y[j] + weights[k] * dy
-        x[j], y[j] = new_x, new_y
-        u, i = basis.a * new_x + basis.b * new_y, basis.c * new_y
-        if highest_within(reach, u, i) >= lowest_bar:
-            consider(population, int(j), t, u, i)
+def measured(stage: Any, leak_rate: Any, rate: Any, du: Any, di: Any, time: Any) -> Any:
+    """What a change of the voltage and of a current at this time adds to the last voltage, or to its integral."""
+    left = larger(stage.end - time, 0.0)
+    if stage.purpose == LAST:
+        i_to_v = exp(smaller(leak_rate, rate) * (0.0 - left)) * accumulated(magnitude(rate - leak_rate), left)
+        return du * exp(leak_rate * (0.0 - left)) + di * i_to_v
+    leak_rate, rate = leak_rate + stage.discount_rate, rate + stage.discount_rate
+    integral = du * accumulated(leak_rate, left) + di * response_integral(leak_rate, rate, left)
+    return integral * exp(time * -stage.discount_rate)
+
+
+@inlined
+def _collect(stage: Any, j: int, time: float, carry: float, weight: float, term: int) -> None:
+    neuron, arrival = view(stage.neurons)[j], appended(stage.collected)
+    arrival.time, arrival.carry, arrival.weight, arrival.index, arrival.term = (
+        time,
+        carry,
+        weight,
+        neuron.last_arrival,
+        term,
+    )
+    neuron.last_arrival = stage.collected.length - 1
+    neuron.n_arrivals += 1
 
 
 @helper
-def _deliver_one(population: Any, j: int, weight: float) -> None:
-    """For a neuron with a basis of its own."""
-    if weight == 0:
-        return
-    cell, t = cell_of(population, j), population.now
-    basis = basis_at(population, cell, t)
-    dx, dy = stored_change(basis, weight * cell.jump_gain, weight * cell.current_gain)
-    floats(population.x)[j] += dx
-    floats(population.y)[j] += dy
-    u, i = state_of(population, j, basis, t)
-    consider(population, j, t, u, i)
+def deliver(stage: Any, link: Any) -> None:
+    rows, term, shared = view(link.rows), link.term, constants_of(stage, link.term, 0)
+    if not stage.stride:
+        for r in range(link.rows.length):
+            dx, dy = _change(stage, term, shared, rows[r].time)
+            rows[r].dx, rows[r].dy = dx * rows[r].amplitude, dy * rows[r].amplitude
+    y_row = (term + 1) * stage.size if stage.purpose < MEAN else 0  # 0 where only x changes
+    if link.kind == DENSE:
+        _deliver_dense(stage, link, y_row)
+    elif link.kind == RUNS:
+        _deliver_runs(stage, link, y_row)
+    else:
+        _deliver_singles(stage, link, shared, y_row)
 
 
-@helper
-def _deliver_staggered(population: Any, link: Any, source: Any) -> int:
-    """Serve the synapses of the earliest spike in flight that share the next delay, and send it on."""
-    flight = heap.pop(link.in_flight)
-    spike = flight >> SPIKE_SHIFT
-    unit, delays = np.int64(indices(source.units)[spike]), floats(link.delays)
-    row_end = integers(link.row_starts)[unit + 1]
-    start = integers(link.row_starts)[unit] + flight - (spike << SPIKE_SHIFT)
-    stop = start + 1
-    while stop < row_end and delays[stop] == delays[start]:
-        stop += 1
-    _deliver_synapses(population, link, start, stop, _amplitude(source, spike))
-    if stop < row_end:
-        heap.push(link.in_flight, floats(source.times)[spike] + delays[stop], flight + stop - start)
-    return stop - start
+@inlined
+def _deliver_dense(stage: Any, link: Any, y_row: int) -> None:
+    """The replay reads a flagged neuron's inputs from the rows themselves."""
+    state, slack, weights, rows, n_rows = (
+        view(stage.state),
+        view(stage.slack),
+        view(link.weights),
+        view(link.rows),
+        link.rows.length,
+    )
+    for j in _own_lanes(stage, link):
+        x, y, column = spread(0.0), spread(0.0), j - link.first_target
+        if stage.stride:
+            constants = _lane_constants(stage, link.term, j)
+            for r in range(n_rows):
+                weight = load(weights, rows[r].start + column) * rows[r].amplitude
+                dx, dy = _change(stage, link.term, constants, rows[r].time)
+                x, y = x + weight * dx, y + weight * dy
+        else:
+            for r in range(n_rows):
+                weight = load(weights, rows[r].start + column)
+                x, y = x + weight * rows[r].dx, y + weight * rows[r].dy
+        is_calm = load(slack, j) > FLAGGED
+        store(state, j, load(state, j) + where(is_calm, x, 0.0))
+        if y_row:
+            store(state, y_row + j, load(state, y_row + j) + where(is_calm, y, 0.0))
+
+
+@inlined
+def _deliver_runs(stage: Any, link: Any, y_row: int) -> None:
+    state, slack, weights, targets = view(stage.state), view(stage.slack), view(link.weights), view(link.targets)
+    for r in range(link.rows.length):
+        row = view(link.rows)[r]
+        dx, dy, shift = row.dx, row.dy, row.shift
+        for k in range(row.start, row.stop):
+            j, weight = targets[k] + shift, weights[k]
+            if slack[j] == FLAGGED:
+                _collect(stage, j, row.time, row.carry, weight * row.amplitude, link.term)
+                continue
+            state[j] += weight * dx
+            if y_row:
+                state[y_row + j] += weight * dy
+
+
+@inlined
+def _deliver_singles(stage: Any, link: Any, shared: Any, y_row: int) -> None:
+    count, term, state, slack = link.times.length, link.term, view(stage.state), view(stage.slack)
+    times, neurons, amounts = view(link.times), view(link.neurons), view(link.amounts)
+    dxs, dys = reserve(link.dx, count + LANES), reserve(link.dy, count + LANES)
+    if stage.stride:
+        for k in range(count):
+            dxs[k], dys[k] = _change(stage, term, constants_of(stage, term, neurons[k]), times[k])
+    else:
+        for k in range(0, count, LANES):
+            dx, dy = _change(stage, term, shared, load(times, k))
+            store(dxs, k, dx)
+            if y_row:
+                store(dys, k, dy)
+    for k in range(count):
+        j = np.int64(neurons[k])
+        if slack[j] == FLAGGED:
+            _collect(stage, j, times[k], view(link.carries)[k] if link.carries.length else 0.0, amounts[k], term)
+            continue
+        state[j] += amounts[k] * dxs[k]
+        if y_row:
+            state[y_row + j] += amounts[k] * dys[k]

@@ -1,128 +1,159 @@
-"""Calling the engine: feeding it, giving it room when it asks, and collecting its logs."""
+"""Calling the engine: filling its records, feeding it, and collecting its logs."""
 
+from collections.abc import Mapping, Sequence
 from threading import Event
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eventsim._base.errors import SpikeBudgetError
+from eventsim._base.memory import aligned
+from eventsim._base.parallel import all_at_once
+from eventsim._base.vectors import Records, assign, contents
 from eventsim.backends.event import tables
-from eventsim.backends.event.delivery import SPIKE_SHIFT
 from eventsim.backends.event.engine import run_samples
 from eventsim.backends.event.layout import Layout
-from eventsim.backends.protocol import Request
-from eventsim.data.log import Voltages
-from eventsim.data.spikes import Spikes
-from eventsim.model.network import Network
+from eventsim.backends.event.team import APART, GaveUpError
+from eventsim.data.spikes import Spikes, offsets_of
 
-_FUEL = 20_000_000  # about a tenth of a second between chances for Ctrl-C
-_FIRST_LOG = 4096
+_FUEL = 100_000_000  # about a tenth of a second between chances for Ctrl-C
 _NOTHING = np.zeros(0)
 
 
-class Engine(Layout):
-    """The state of one network on one thread."""
+class Observer(NamedTuple):
+    """A stage that is run a second time, to measure its voltages. The ``purpose`` is one of those in ``tables``."""
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
-        self._staggered = np.flatnonzero(self.links["kind"] == tables.STAGGERED).tolist()
-        self._shapes = {name: (population.size, population.shape) for name, population in network.populations.items()}
-        self._records = False
-        for source in range(len(self.sources)):
-            self.set_events(source, np.empty(_FIRST_LOG), np.empty(_FIRST_LOG, np.uint32))
+    stage: int
+    purpose: int
+    discount_rate: float = 0.0
 
-    def run(
-        self, spikes: Spikes, bias_times: NDArray[np.float64], request: Request, stop: Event | None
-    ) -> tuple[dict[str, Spikes], dict[str, Voltages]]:
-        """The spikes of every population, and the recorded voltages."""
-        ends = np.zeros((len(spikes) + 1, len(self.names)), np.int64)
-        self.bind("runs", 0, offsets=spikes.offsets, durations=spikes.durations, log_offsets=ends)
-        self.runs["sample"], self.runs["max_spikes"], self.sources["stop"] = 0, request.max_spikes, 0
-        self.links["in_flight"]["count"] = 0
-        self.set_events(tables.INPUT_SOURCE, spikes.times, spikes.units, spikes.amplitudes)
-        if len(bias_times):
-            self.set_events(tables.BIAS_SOURCE, bias_times, np.zeros(len(bias_times), np.uint32))
-            self.sources[tables.BIAS_SOURCE]["stop"] = len(bias_times)
-        voltages = self._set_probes(request, len(spikes))
-        self.proceed(stop)
-        logs = {}
-        for p, name in enumerate(self.names):
-            times, units = self.events(tables.FIRST_POPULATION + p)
-            logs[name] = spikes.response(times.copy(), units.copy(), ends[:, p].copy(), *self._shapes[name])
-        return logs, voltages
+
+class Engine(Records):
+    """The state of one network on one thread, which may be one ``member`` of a team."""
+
+    def __init__(self, layout: Layout, observers: Sequence[Observer] = (), member: int = 0, team_size: int = 1) -> None:
+        self.layout = layout
+        circuits = [[Observer(s, tables.FIRE) for s in circuit] for circuit in layout.circuits]
+        circuits += [[observer] for observer in observers]
+        stages = [stage for circuit in circuits for stage in circuit]
+        self.runs, self.circuits = np.zeros(1, tables.RUN), np.zeros(len(circuits), tables.CIRCUIT)
+        self.stages = np.zeros(len(stages), tables.STAGE)
+        self.links = np.zeros(sum(len(layout.links[stage.stage]) for stage in stages), tables.LINK)
+        self.sources = np.zeros(layout.source_of(len(layout.stages)), tables.SOURCE)
+        super().__init__(
+            runs=self.runs, circuits=self.circuits, stages=self.stages, links=self.links, sources=self.sources
+        )
+        self.runs["member"], self.runs["team_size"], self.sources["frontier"] = member, team_size, np.inf
+        self.observed = self.stages[len(stages) - len(observers) :]
+
+        bounds = offsets_of(list(map(len, circuits)))
+        self.circuits["first_stage"], self.circuits["last_stage"] = bounds[:-1], bounds[1:]
+        self.circuits["longest_window"] = [
+            layout.longest_window(range(each[0].stage, each[-1].stage + 1), each[0].purpose != tables.FIRE)
+            for each in circuits
+        ]
+        bounds = offsets_of([len(layout.links[stage.stage]) for stage in stages])
+        self.stages["first_link"], self.stages["last_link"] = bounds[:-1], bounds[1:]
+        for s, stage in enumerate(stages):
+            self._fill_stage(self.stages[s : s + 1], stage, *layout.shares(stage.stage, team_size)[member : member + 2])
+
+    def _fill_stage(self, record: NDArray[Any], observer: Observer, low: int, high: int) -> None:
+        stage = self.layout.stages[observer.stage]
+        numbers = {name: getattr(stage, name) for name in ("size", "n_currents", "stride", "width", "lifetime")}
+        numbers |= {
+            "n_terms": len(stage.terms),
+            "source": self.layout.source_of(observer.stage),
+            "low": low,
+            "high": high,
+        }
+        _write(record, numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate})
+        self.bind(record, **stage.arrays)
+        assign(record["spike_counts"], np.zeros(len(stage.firsts), np.int64))
+        if observer.purpose != tables.FIRE:
+            # A peak starts out as the first voltage. Other observers have no threshold to look ahead to.
+            lowest = stage.u_start if observer.purpose == tables.PEAK else np.inf
+            self.bind(record, first_thresholds=stage.only_real(lowest + 1e-13 * np.abs(lowest) + 1e-90))
+        for k, link in enumerate(self.layout.links[observer.stage], int(record["first_link"][0])):
+            _write(self.links[k : k + 1], link.numbers)
+            self.bind(self.links[k : k + 1], **link.arrays, **link.runs_within(low, high, stage.size))
+
+    def start(self, spikes: Spikes, timed: Mapping[str, Any], first_sample: int, seed: int, max_spikes: int) -> None:
+        """Get ready to run these samples, with the sources that are the same in each."""
+        self._ends = np.zeros((len(spikes) + 1, len(self.sources)), np.int64)
+        self.bind(self.runs, offsets=spikes.offsets, durations=spikes.durations, log_offsets=self._ends)
+        _write(self.runs, {"sample": 0, "first_sample": first_sample, "seed": seed, "max_spikes": max_spikes})
+        self.sources["stop"] = 0
+        for name in ("times", "units", "carries"):
+            self.sources[name]["length"] = 0
+        amplitudes = _NOTHING if spikes.amplitudes is None else spikes.amplitudes
+        self.bind(self.sources[:1], times=spikes.times, units=spikes.units, amplitudes=amplitudes)
+        for s, (times, units) in enumerate(timed.values(), 1):
+            self.bind(self.sources[s : s + 1], times=times, units=units)
+            self.sources[s]["stop"] = len(times)
 
     def proceed(self, stop: Event | None = None) -> None:
-        """Call the kernel until it is done."""
+        """Call the kernel until it is done, or ``stop`` is set."""
         while True:
             self.runs["fuel"] = _FUEL
-            status = run_samples(self.runs, self.populations, self.links, self.sources)
-            if status == tables.DONE:
-                return
-            p = int(self.runs[0]["culprit"])
-            if status == tables.OVER_BUDGET:
-                raise SpikeBudgetError.naming(self.names[p], self.runs[0]["max_spikes"])
-            if status == tables.QUEUE_FULL:
-                self.bind("populations", p, crossings=_enlarged(self.array("populations", p, "crossings")))
-            elif status == tables.LOG_FULL:
-                source = tables.FIRST_POPULATION + p
-                times, units = self.events(source)
-                self.set_events(source, _enlarged(times), _enlarged(units))
+            try:
+                if run_samples(self.runs, self.circuits, self.stages, self.links, self.sources):
+                    return
+            except tables.OverBudgetError:
+                source, neuron, max_spikes = self.runs[["culprit", "culprit_neuron", "max_spikes"]].item()
+                firsts = self.layout.stages[source - self.layout.source_of(0)].firsts
+                name = [name for name, first in firsts.items() if first <= neuron][-1]
+                raise SpikeBudgetError.naming(name, max_spikes) from None
             if stop is not None and stop.is_set():
                 raise KeyboardInterrupt
 
-    def events(self, source: int) -> tuple[NDArray[np.float64], NDArray[np.uint32]]:
-        stop = self.sources[source]["stop"]
-        return self.array("sources", source, "times")[:stop], self.array("sources", source, "units")[:stop]
+    def fired(self, stage: int) -> tuple[NDArray[np.float64], NDArray[np.uint32]]:
+        """A stage's log, in the engine's own memory."""
+        source = self.sources[self.layout.source_of(stage)]
+        return contents(source["times"]), contents(source["units"])
 
-    def set_events(
-        self, source: int, times: NDArray[np.float64], units: NDArray[np.uint32], amplitudes: Any = None
-    ) -> None:
-        self.bind(
-            "sources", source, times=times, units=units, amplitudes=_NOTHING if amplitudes is None else amplitudes
-        )
-        for k in self._staggered:
-            if self.links[k]["source"] == source:  # each spike has at most one entry in flight
-                room = np.empty(len(times) + 1, tables.ENTRY)
-                flights = self._flights(k)
-                room[: len(flights)] = flights
-                self.bind("links", k, in_flight=room)
-
-    def forget_arrived(self, source: int) -> int:
-        """Renumber a source's spikes from the first one that is still on its way. Returns how many come before it."""
-        readers = np.flatnonzero(self.links["source"] == source).tolist()
-        flights = [self._flights(k) for k in readers]
-        needed = [*self.links["cursor"][readers], *(f["item"].min() >> SPIKE_SHIFT for f in flights if len(f))]
-        gone = int(min([*needed, max(self.sources[source]["stop"] - 1, 0)]))
-        self.links["cursor"][readers] -= gone
-        for entries in flights:
-            entries["item"] -= gone << SPIKE_SHIFT
-        return gone
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it is worth keeping for the next call."""
-        held = (array.nbytes for (_, _, field), array in self._arrays.items() if field not in ("weights", "targets"))
-        return sum(held) < 2**25
-
-    def _flights(self, k: int) -> NDArray[Any]:
-        count = self.links[k]["in_flight"]["count"]
-        return self.array("links", k, "in_flight")[:count] if count else np.zeros(0, tables.ENTRY)
-
-    def _set_probes(self, request: Request, n_samples: int) -> dict[str, Voltages]:
-        if self._records:
-            self.populations["probe_times"]["length"] = 0
-        self._records = bool(request.record)
-        voltages, times = {}, request.record_times
-        for name, neurons in request.record.items():
-            values = np.full((n_samples, len(times), len(neurons)), np.nan)
-            p = self.names.index(name)
-            self.bind("populations", p, probe_times=times, probe_neurons=neurons, probe_values=values)
-            voltages[name] = Voltages(times, neurons, values)
-        return voltages
+    def logs(self, names: Sequence[str]) -> dict[str, tuple[Any, Any, Any]]:
+        """The times, units and offsets of these populations, over the samples that were run."""
+        logs = {}
+        for s in dict.fromkeys(self.layout.places[name].stage for name in names):
+            logs |= by_population(self.layout, s, *self.fired(s), self._ends[:, self.layout.source_of(s)])
+        return {name: logs[name] for name in names}
 
 
-def _enlarged(array: NDArray[Any]) -> NDArray[Any]:
-    larger = np.empty(4 * len(array), array.dtype)  # pages that are never written cost no memory
-    larger[: len(array)] = array
-    return larger
+def by_population(layout: Layout, stage: int, times: Any, units: Any, offsets: Any) -> dict[str, tuple[Any, Any, Any]]:
+    """Copies of a stage's spikes, parted among its populations."""
+    firsts = layout.stages[stage].firsts
+    if len(firsts) == 1:
+        return {next(iter(firsts)): (times.copy(), units.copy(), offsets.copy())}
+    owners = layout.stages[stage].arrays["population_of"].astype(np.min_scalar_type(len(firsts)))[units]
+    places = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=len(firsts)))[:-1])
+    return {
+        name: (times[own], units[own] - np.uint32(first), np.searchsorted(own, offsets))
+        for (name, first), own in zip(firsts.items(), places, strict=True)
+    }
+
+
+def proceed_together(engines: Sequence[Engine], stop: Event | None) -> None:
+    """Run the members of a team side by side."""
+    if len(engines) == 1:
+        return engines[0].proceed(stop)
+    rounds, mail = aligned((len(engines) + 1) * APART, np.int64), aligned(2 * len(engines), tables.MAIL)
+    rounds[:], mail[:] = 0, 0
+    letters = Records(mail=mail)
+
+    def work(engine: Engine) -> None:
+        engine.bind(engine.runs, rounds=rounds, mail=letters.tables["mail"])
+        try:
+            engine.proceed(stop)
+        except GaveUpError:
+            pass
+        except BaseException:
+            rounds[0] = True
+            raise
+
+    all_at_once(work, engines)
+
+
+def _write(record: NDArray[Any], numbers: Mapping[str, Any]) -> None:
+    for name, number in numbers.items():
+        record[name] = number

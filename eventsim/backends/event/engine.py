@@ -1,168 +1,222 @@
 """The event loop.
 
-Each population runs ahead on its own, as far as the spikes of its sources are known. A feed-forward network is done
-in one round over its populations; a cycle through several takes a round per shortest delay, and skips silence.
+Circuits run one after the other, each in *windows* of time. A window opens at the earliest pending event, so silence is
+skipped, and is no longer than the circuit's shortest delay, so all that arrives within it is known. Windows are no time
+steps: every spike in them is solved exactly, and their length only decides how much work that takes.
 """
 
 from typing import Any
 
 import numpy as np
 
-from eventsim._base.jit import helper, inlined, kernel
+from eventsim._base.jit import inlined, kernel
+from eventsim._base.simd import larger, smaller
 from eventsim._base.timing import INSTANT
+from eventsim._base.vectors import reserve, view
+from eventsim.backends.background import draw, start_trains
 from eventsim.backends.event import heap
-from eventsim.backends.event.delivery import deliver, next_arrival
-from eventsim.backends.event.neurons import examine, next_probe, open_instant, record, release, restart, sweep
-from eventsim.backends.event.tables import (
-    DENSE,
-    DONE,
-    INPUT_SOURCE,
-    LOG_FULL,
-    OVER_BUDGET,
-    PAUSED,
-    QUEUE_FULL,
-    floats,
-    integers,
-)
+from eventsim.backends.event.arrivals import arrival_after, list_arrivals, next_arrival
+from eventsim.backends.event.delivery import deliver, eat_slack, measured
+from eventsim.backends.event.measuring import comes_before
+from eventsim.backends.event.replay import replay_flagged
+from eventsim.backends.event.sorting import sort_events
+from eventsim.backends.event.state import flag, flag_due, read_state, restart, sweep
+from eventsim.backends.event.tables import BACKGROUND, DENSE, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, OverBudgetError
+from eventsim.backends.event.team import share
 
-_EVENT_COST = 64  # fuel, in synapses, that any event costs
-_SHORTEST_LOOKAHEAD = 0.05
+# Rough costs in ns. Their ratios set the length of a window and of a horizon, and never a spike time.
+_WINDOW_COST, _SWEEP_COST, _NEURON_COST, _MISS_COST, _ARRIVAL_COST = 200.0, 60.0, 0.5, 40.0, 8.0
+_FIRST_WINDOW, _SHORTEST_WINDOW = 1.0, 0.01  # ms
 
 
 @kernel
-def run_samples(runs: Any, populations: Any, links: Any, sources: Any) -> int:
-    """Go on through the samples until they are done or the driver is needed. Call again to continue."""
+def run_samples(runs: Any, circuits: Any, stages: Any, links: Any, sources: Any) -> bool:
+    """Go on through the samples. Returns False if the fuel has run out first; call again to continue."""
     run = runs[0]
-    durations = floats(run.durations)
-    while run.sample < len(durations):
+    while run.sample < run.durations.length:
         if not run.started:
-            _start_sample(run, populations, links, sources)
-        status = _run_until(run, populations, links, sources, durations[run.sample])
-        if status != DONE or run.continues:
-            return status
-        for p in range(len(populations)):
-            integers(run.log_offsets)[(run.sample + 1) * len(populations) + p] = sources[populations[p].source].stop
+            _start_sample(run, circuits, stages, links, sources)
+        while run.circuit < len(circuits):
+            if not _run_circuit(run, circuits[run.circuit], stages, links, sources):
+                return False
+            run.circuit += 1
+        run.circuit = 0
+        if run.continues:
+            break
+        for stage in stages:
+            if stage.purpose >= MEAN:
+                for j in range(stage.low, stage.high):
+                    view(stage.results)[run.sample * stage.size + j] = view(stage.state)[j]
         run.sample += 1
+        for s in range(len(sources)):
+            view(run.log_offsets)[run.sample * len(sources) + s] = sources[s].stop
         run.started = False
-    return DONE
+    return True
 
 
-@helper
-def _start_sample(run: Any, populations: Any, links: Any, sources: Any) -> None:
-    offsets = integers(run.offsets)
+@inlined
+def _start_sample(run: Any, circuits: Any, stages: Any, links: Any, sources: Any) -> None:
+    offsets = view(run.offsets)
     sources[INPUT_SOURCE].start, sources[INPUT_SOURCE].stop = offsets[run.sample], offsets[run.sample + 1]
-    for p in range(len(populations)):
-        restart(populations[p])
-        log = sources[populations[p].source]
-        log.start, log.frontier = log.stop, 0.0
-        run.fuel -= populations[p].size
-    for k in range(len(links)):
-        links[k].cursor, links[k].in_flight.count = sources[links[k].source].start, 0
+    for circuit in circuits:
+        circuit.reached, circuit.window = 0.0, smaller(_FIRST_WINDOW, circuit.longest_window)
+    for stage in stages:
+        restart(stage)
+        stage.end = view(run.durations)[run.sample]
+        run.fuel -= stage.size
+        if stage.purpose == FIRE:
+            sources[stage.source].start = sources[stage.source].stop
+        elif stage.purpose >= MEAN:
+            _measure_first_state(stage)
+    for link in links:
+        link.cursor, link.flights.length, link.next_flight = sources[link.source].start, 0, np.inf
+        if link.kind == BACKGROUND:
+            start_trains(link, run.seed, run.first_sample + run.sample)
     run.started = True
 
 
 @inlined
-def _end_of_instant(t: float) -> float:
-    return t + INSTANT * t
+def _measure_first_state(stage: Any) -> None:
+    for j in range(stage.low, stage.high):
+        membrane, u = read_state(stage, j, 0.0)
+        total = measured(stage, membrane.leak_rate, 0.0, u, 0.0, 0.0) if u else 0.0
+        for r in range(membrane.n_currents):
+            term = membrane.terms[r]
+            total += measured(stage, membrane.leak_rate, term.rate, 0.0, term.value, 0.0) if term.value else 0.0
+        view(stage.state)[j] = total
 
 
 @inlined
-def _next_input(population: Any, links: Any, sources: Any) -> float:
-    t = np.inf
-    for k in range(population.first_link, population.last_link):
-        t = min(t, next_arrival(links[k], sources[links[k].source]))
-    return t
+def _run_circuit(run: Any, circuit: Any, stages: Any, links: Any, sources: Any) -> bool:
+    end, first, last = view(run.durations)[run.sample], stages[circuit.first_stage], stages[circuit.last_stage - 1]
+    known = end  # the time up to which its input is known, if the sample is to go on
+    for k in range(first.first_link, last.last_link if run.whole_windows else 0):
+        if links[k].kind != BACKGROUND and not first.source <= links[k].source <= last.source:
+            known = smaller(known, sources[links[k].source].frontier + links[k].delay)
+    while run.fuel > 0:
+        start, crowded = np.inf, np.inf
+        for s in range(circuit.first_stage, circuit.last_stage):
+            start = smaller(start, stages[s].wake)
+        for k in range(first.first_link, last.last_link):
+            link = links[k]
+            if link.kind != BACKGROUND:
+                start = smaller(start, next_arrival(link, sources[link.source]))
+                crowded = smaller(crowded, arrival_after(link, sources[link.source], link.longest_burst))
+        start = larger(start, circuit.reached)
+        soonest = start * (1.0 + 4 * INSTANT) + 1e-300  # a window holds at least one instant
+        planned = larger(start + circuit.window, soonest)
+        stop = smaller(planned, larger(crowded, soonest))
+        if start >= end * (1.0 - INSTANT) or (run.whole_windows and stop > known):
+            for s in range(first.source, last.source + 1 if first.purpose == FIRE else 0):
+                sources[s].frontier = smaller(start, known)
+            return True
+        # What lies within rounding of the window's end belongs to the next.
+        cut, waste, overhead = smaller(stop, end) * (1.0 - INSTANT), 0.0, 0.0
+        for s in range(circuit.first_stage, circuit.last_stage):
+            stage_waste, stage_overhead = _run_window(run, stages[s], links, sources, start, planned, cut)
+            waste, overhead = waste + stage_waste, overhead + stage_overhead
+        # Long windows flag more neurons and replay more inputs. The best length spends as much on that as on overhead.
+        factor = larger(1.25 - 0.25 * waste / overhead, 0.7)
+        if stop == planned or factor < 1:
+            circuit.window = smaller(larger(circuit.window * factor, _SHORTEST_WINDOW), circuit.longest_window)
+        circuit.reached = cut
+    return False
 
 
 @inlined
-def _next_event(population: Any, next_input: float) -> float:
-    return min(next_input, heap.earliest(population.releases), population.horizon, heap.earliest(population.crossings))
+def _run_window(
+    run: Any, stage: Any, links: Any, sources: Any, start: float, planned: float, cut: float
+) -> tuple[float, float]:
+    """Returns the cost of its close looks, and the cost that any window has."""
+    overhead, wake, stage.replayed, stage.new_misses = _WINDOW_COST, np.inf, 0, 0
+    if stage.purpose < MEAN and _look_ahead(stage, start, planned):
+        overhead += _NEURON_COST * stage.size if stage.horizon == planned else 0.0
+        run.fuel -= stage.size
+    flag_due(stage, cut)
+    if stage.purpose == PROBE:
+        _flag_probed(stage)
 
+    for k in range(stage.first_link, stage.last_link):
+        link = links[k]
+        link.rows.length = link.times.length = 0
+        if link.kind == BACKGROUND:
+            wake = smaller(wake, draw(link, stage.low, stage.high, cut))
+        elif next_arrival(link, sources[link.source]) < cut:
+            list_arrivals(stage, link, sources[link.source], cut)
+        if link.kind == DENSE and link.rows.length:
+            overhead += _NEURON_COST * link.row_length
+        if (link.rows.length or link.times.length) and stage.purpose <= PEAK:
+            eat_slack(stage, link)
+    for k in range(stage.first_link, stage.last_link):
+        link = links[k]
+        if link.rows.length or link.times.length:
+            deliver(stage, link)
+            run.fuel -= 4 * link.times.length + link.rows.length * (64 + link.row_length // 4)
+    if stage.flagged.length:
+        replay_flagged(run, stage, links, start, cut)
 
-@helper
-def _run_until(run: Any, populations: Any, links: Any, sources: Any, end: float) -> int:
-    while True:
-        now = np.inf
-        for p in range(len(populations)):
-            population = populations[p]
-            now = min(now, _next_event(population, _next_input(population, links, sources)), next_probe(population))
-        if _end_of_instant(now) >= end:
-            return DONE
-        for p in range(len(populations)):
-            population, known = populations[p], np.inf
-            for k in range(population.first_link, population.last_link):
-                if links[k].source != population.source:  # its own spikes it sees as it fires them
-                    known = min(known, max(sources[links[k].source].frontier, now) + links[k].delay)
-            # The earliest instant is always safe, since populations act in the order of their zero delays.
-            until = min(end, max(known, now + 3 * INSTANT * now + 1e-300))
-            status = _advance(run, population, links, sources, until)
-            if status != DONE:
-                run.culprit = p
-                return status
-
-
-@helper
-def _advance(run: Any, population: Any, links: Any, sources: Any, until: float) -> int:
-    """Work through one population's instants before ``until``: releases, then inputs, then the threshold."""
-    log = sources[population.source]
-    while True:
-        next_input = _next_input(population, links, sources)
-        t = _next_event(population, next_input)
-        instant_end = _end_of_instant(t)
-        if run.fuel < 0:
-            return PAUSED
-        run.fuel -= _EVENT_COST
-        if _end_of_instant(next_probe(population)) < min(t, until):
-            record(population, run.sample)
-            run.fuel -= population.probe_neurons.length * _EVENT_COST
-        elif instant_end >= until:
-            log.frontier = min(t, until)
-            return DONE
-        elif population.crossings.count + 2 * population.size > population.crossings.entries.length:
-            return QUEUE_FULL
-        elif heap.earliest(population.releases) <= instant_end:
-            release(population, next_input if next_input <= instant_end else heap.earliest(population.releases))
-        elif next_input <= instant_end:
-            run.fuel -= _receive(population, links, sources, next_input)
-        elif population.horizon <= instant_end:
-            t = max(population.horizon, population.now)
-            sweep(population, t, t + _lookahead(population, t))
-            run.fuel -= population.size
-        elif log.stop == log.times.length:
-            return LOG_FULL
-        else:
-            examine(population, log, min(next_input, until))
-            if log.stop - log.start > run.max_spikes:
-                return OVER_BUDGET
+    if stage.purpose == PROBE:
+        while comes_before(stage, stage.probe, cut):
+            stage.probe += 1
+        wake, stage.replayed = cut if stage.probe < stage.probe_times.length else np.inf, 0
+    elif stage.purpose <= PEAK:
+        wake = smaller(smaller(wake, stage.horizon), heap.earliest(stage.queue))
+    stage.wake = wake
+    if run.team_size > 1:
+        share(run, stage)
+    waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses
+    waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
+    stage.misses += stage.new_misses
+    run.fuel -= int(waste + _WINDOW_COST) + 200 * stage.fired.length
+    if stage.fired.length:
+        _log(run, stage, sources[stage.source])
+    return waste, overhead
 
 
 @inlined
-def _receive(population: Any, links: Any, sources: Any, t: float) -> int:
-    """Add all inputs of the instant t. Returns the work done."""
-    open_instant(population, t)
-    served, dense, next_dense = 0, False, np.inf
-    for k in range(population.first_link, population.last_link):
-        link, source = links[k], sources[links[k].source]
-        count = deliver(population, link, source, _end_of_instant(t))
-        served += count
-        if link.kind == DENSE:
-            dense |= count > 0
-            next_dense = min(next_dense, next_arrival(link, source))
-    if not population.uniform:
-        return served * _EVENT_COST
-    population.deliveries += served
-    if dense and next_dense < np.inf:  # the next row touches every neuron anyway, so look no further
-        sweep(population, t, next_dense)
-    elif dense or population.deliveries > 2 * population.size:
-        sweep(population, t, t + _lookahead(population, t))
-    return served
+def _look_ahead(stage: Any, start: float, planned: float) -> bool:
+    """Sweep if the window would pass the horizon, or the slack has gone stale. Returns whether it did.
 
-
-@inlined
-def _lookahead(population: Any, t: float) -> float:
-    """How far to set the horizon, so that a sweep comes about once per delivery to each neuron.
-
-    A near horizon keeps the queue short, and a far one makes sweeps rare. In silence it recedes geometrically.
+    A near horizon flags few neurons in vain, and a far one makes sweeps rare. In silence it recedes geometrically.
     """
-    growth = min(8.0, population.size / population.deliveries) if population.deliveries else 8.0
-    return max((t - population.swept) * growth, _SHORTEST_LOOKAHEAD)
+    worth = (_SWEEP_COST + _NEURON_COST * stage.size) / _MISS_COST  # the misses that cost as much as a sweep
+    if planned <= smaller(stage.horizon, stage.origin + stage.lifetime) and stage.misses <= 4 * worth:
+        return False
+    factor = smaller(larger(np.sqrt(worth / (stage.misses + 1e-9)), 0.5), 4.0)
+    stage.lookahead = larger(smaller(stage.lookahead, planned - stage.origin) * factor, 0.5 * (planned - start))
+    is_one_window = stage.lookahead < 1.5 * (planned - start)
+    stage.misses = 0
+    sweep(stage, start, planned if is_one_window else start + stage.lookahead, is_one_window)
+    return True
+
+
+@inlined
+def _flag_probed(stage: Any) -> None:
+    for k in range(stage.probed.length):
+        j = view(stage.probed)[k]
+        if stage.low <= j < stage.high:
+            flag(stage, j)
+
+
+@inlined
+def _log(run: Any, stage: Any, log: Any) -> None:
+    """Move the window's spikes to the stage's log, in order."""
+    if stage.fired.length > 1:
+        sort_events(stage.fired, run)
+    fired, counts, room = view(stage.fired), view(stage.spike_counts), log.stop + stage.fired.length
+    times, units, carries = reserve(log.times, room), reserve(log.units, room), reserve(log.carries, room)
+    latest = times[log.stop - 1] if log.stop > log.start else 0.0
+    for k in range(stage.fired.length):
+        spike = fired[k]
+        times[log.stop + k], units[log.stop + k], carries[log.stop + k] = (
+            larger(spike.time, latest),
+            spike.index,
+            spike.carry,
+        )
+        population = view(stage.population_of)[spike.index] if stage.population_of.length else 0
+        counts[population] += 1
+        if counts[population] > run.max_spikes:
+            run.culprit, run.culprit_neuron = stage.source, spike.index
+            raise OverBudgetError
+    log.stop = log.times.length = log.units.length = log.carries.length = room
+    stage.fired.length = 0

@@ -1,59 +1,44 @@
-"""A binary heap of (time, item), earliest first. Equal times go by item, so the order never depends on history."""
+"""A binary heap of ENTRY records in a vector, earliest first."""
 
 from typing import Any
 
 import numpy as np
 
-from eventsim._base.jit import helper, inlined
-from eventsim.backends.event.tables import entries_in
+from eventsim._base.jit import inlined
+from eventsim._base.vectors import reserve, view
 
 
 @inlined
 def earliest(heap: Any) -> float:
-    return entries_in(heap.entries)[0].time if heap.count else np.inf
+    return view(heap)[0].time if heap.length else np.inf
 
 
 @inlined
-def _precedes(time: float, item: int, other: Any) -> bool:
-    return (time < other.time) | ((time == other.time) & (item < other.item))
+def _rise(entries: Any, slot: int, time: float, item: int) -> None:
+    while slot > 0 and time < entries[(slot - 1) >> 1].time:
+        entries[slot] = entries[(slot - 1) >> 1]
+        slot = (slot - 1) >> 1
+    entries[slot].time, entries[slot].item = time, item
 
 
 @inlined
-def _rise(entries: Any, slot: Any, time: float, item: int) -> None:
-    while slot > 0:
-        parent = np.uint64((slot - 1) >> 1)
-        if not _precedes(time, item, entries[parent]):
-            break
-        entries[np.uint64(slot)] = entries[parent]
-        slot = np.int64(parent)
-    entries[np.uint64(slot)].time = time
-    entries[np.uint64(slot)].item = item
-
-
-@helper
 def push(heap: Any, time: float, item: int) -> None:
-    """The caller has made sure of room."""
-    heap.count += 1
-    _rise(entries_in(heap.entries), heap.count - 1, time, item)
+    entries = reserve(heap, heap.length + 1)
+    heap.length += 1
+    _rise(entries, heap.length - 1, time, item)
 
 
-@helper
+@inlined
 def pop(heap: Any) -> int:
     """Remove the earliest entry and return its item."""
-    entries = entries_in(heap.entries)
-    first = entries[0].item
-    heap.count -= 1
-    count = heap.count
+    entries, count = view(heap), heap.length - 1
+    first, heap.length, hole = entries[0].item, count, 0
     # Walk the hole down to a leaf and let the last entry rise from there: no branch on the way is hard to predict.
-    hole = 0
     while 2 * hole + 1 < count:
         child = 2 * hole + 1
-        left, right = entries[np.uint64(child)], entries[np.uint64(child + 1)]
-        child += right.time < left.time
-        if right.time == left.time:
-            child += right.item < left.item
-        entries[np.uint64(hole)] = entries[np.uint64(child)]
+        child += entries[child + 1].time < entries[child].time
+        entries[hole] = entries[child]
         hole = child
     if hole < count:
         _rise(entries, hole, entries[count].time, entries[count].item)
-    return first
+    return int(first)

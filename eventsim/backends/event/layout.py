@@ -1,116 +1,121 @@
-"""Laying a network out as the engine's records."""
+"""A network as the engine runs it: circuits of stages, and the links into each. It never changes, so engines share it."""
 
-from typing import Any
+from collections.abc import Hashable
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eventsim._base.memory import aligned
+from eventsim._base.simd import LANES
 from eventsim.backends.event import tables
-from eventsim.model.connection import BIAS, INPUT, Connection
-from eventsim.model.network import Network, Population
-from eventsim.model.neuron import LIF
+from eventsim.backends.event.links import Link, Piece, background_links, links_of
+from eventsim.backends.event.stages import Stage, stages_of
+from eventsim.model.connection import INPUT
+from eventsim.model.equations import timed_sources
+from eventsim.model.network import Network
 
-_RESET_KINDS = {"subtract": tables.SUBTRACT, "hold": tables.HOLD, "shunt": tables.SHUNT}
-_CLOSE_RATES = 0.05  # below this relative difference the two modes of a neuron would cost too many digits
-_MOST_DECAY = 200.0  # time constants between origins: exp(200) is far from overflow
-_MOST_CANCELLATION = 4.0
+_LONGEST_WINDOW = 1000.0  # ms
+_MOST_BACKGROUND = 8.0  # events of one neuron in a window, on average
+_WORTH_A_TEAM = 250_000  # synapses times the ms of a window, up to 1
+
+_layouts: WeakKeyDictionary[Network, "Layout"] = WeakKeyDictionary()
+
+
+class Place(NamedTuple):
+    """Where a population lies: in which stage, and as which of its neurons."""
+
+    stage: int
+    first: int
+    size: int
 
 
 class Layout:
-    """The records of one network, and the arrays that they refer to, which it keeps alive."""
+    """The stages and their links.
+
+    Attributes:
+        outside: the names of the sources that are no stage, the input first. The stages' logs are numbered after them.
+        circuits: the numbers of the stages of each, in the order in which they run. Stages that never fire are in none.
+    """
 
     def __init__(self, network: Network) -> None:
-        self.names = network.order
-        self.source_of = {INPUT: tables.INPUT_SOURCE, BIAS: tables.BIAS_SOURCE}
-        self.source_of |= {name: tables.FIRST_POPULATION + p for p, name in enumerate(self.names)}
-        self.runs = np.zeros(1, tables.RUN)
-        self.populations = np.zeros(len(self.names), tables.POPULATION)
-        self.links = np.zeros(len(network.connections), tables.LINK)
-        self.sources = np.zeros(len(self.source_of), tables.SOURCE)
-        self.sources["frontier"] = np.inf
-        self._arrays: dict[tuple[str, int, str], NDArray[Any]] = {}
+        self.outside = [INPUT, *timed_sources(network, 0.0)]
+        self.stages: list[Stage] = []
+        self.circuits: list[range] = []
+        for group in network.groups:
+            stages = stages_of(network, group)
+            if any(stage.fires for stage in stages):
+                self.circuits.append(range(len(self.stages), len(self.stages) + len(stages)))
+            self.stages += stages
+        self.places = {
+            name: Place(s, first, network.populations[name].size)
+            for s, stage in enumerate(self.stages)
+            for name, first in stage.firsts.items()
+        }
+        self.links = [self._links_into(stage) for stage in self.stages]
+        self._shares: dict[tuple[int, int], list[int]] = {}
 
-        spans = [c.min_delay for c in network.connections] + [p.cell.refractory for p in network.populations.values()]
-        self.populations["tick"] = min((float(np.min(s)) for s in spans if 0 < np.min(s) < np.inf), default=0.0)
-        k = 0
-        for p, name in enumerate(self.names):
-            self._lay_population(p, network.populations[name])
-            self.populations[p]["first_link"] = k
-            for connection in network.incoming(name):
-                self._lay_link(k, connection)
-                k += 1
-            self.populations[p]["last_link"] = k
+    @staticmethod
+    def of(network: Network) -> "Layout":
+        """It is kept as long as the network, since laying one out may take longer than running it."""
+        if network not in _layouts:
+            _layouts[network] = Layout(network)
+        return _layouts[network]
 
-    def bind(self, table: str, row: int, **arrays: NDArray[Any]) -> None:
-        """Make fields of one record refer to contiguous arrays. For a heap, the array is its storage."""
-        record = getattr(self, table)[row]
-        for field, array in arrays.items():
-            self._arrays[table, row, field] = array
-            reference = (array.ctypes.data, array.size)
-            record[field] = (reference, record[field]["count"]) if array.dtype == tables.ENTRY else reference
+    def source_of(self, stage: int) -> int:
+        return len(self.outside) + stage
 
-    def array(self, table: str, row: int, field: str) -> NDArray[Any]:
-        return self._arrays[table, row, field]
+    def longest_window(self, stages: range, is_observed: bool = False) -> float:
+        """For these stages together. Spikes that one of them sends to itself, or back, must arrive in a later window."""
+        limits = [_LONGEST_WINDOW, *(self.stages[s].lifetime for s in stages)]
+        for s in stages:
+            for link in self.links[s]:
+                if link.numbers["kind"] == tables.BACKGROUND:
+                    limits.append(_MOST_BACKGROUND / max(np.mean(1 / link.arrays["intervals"]), 1e-9))
+                elif not is_observed and self.source_of(s) <= link.numbers["source"] < self.source_of(stages.stop):
+                    limits.append(link.numbers["delay"])
+        return float(min(limits))
 
-    def _lay_population(self, p: int, population: Population) -> None:
-        size, cell, record = population.size, population.cell, self.populations[p]
-        cells = cell_table(cell)
-        leak, current = cells["leak_rate"], cells["current_rate"]
-        cancelling = np.where((cells["shear"] == 0) & (current > 0), np.abs(current - leak), 0.0)
-        pace = max(leak.max() / _MOST_DECAY, current.max() / _MOST_DECAY, cancelling.max() / _MOST_CANCELLATION)
-        record["size"], record["source"] = size, tables.FIRST_POPULATION + p
-        record["reset_kind"], record["lowest_bar"] = _RESET_KINDS[cell.reset_kind], cells["bar"].min()
-        record["uniform"] = (leak == leak[0]).all() and (current == current[0]).all() and not cells["drift"].any()
-        record["span"] = 1.0 / pace if pace else np.inf
-        words = np.zeros(-(-size // 8), np.int64)
-        self.bind(
-            "populations", p, cells=cells, u_start=np.full(size, population.v_start - cells["base"]),
-            x=aligned(size), y=aligned(size), bars=aligned(size), flags=words.view(np.uint8), flag_words=words,
-            neurons=np.empty(size, tables.NEURON), at_shunt=np.empty(2 * size),
-            crossings=np.empty(3 * size + 64, tables.ENTRY), releases=np.empty(size, tables.ENTRY),
-        )  # fmt: skip
+    @cached_property
+    def is_worth_a_team(self) -> bool:
+        """Whether its windows are likely to hold far more work than it takes threads to meet after each."""
 
-    def _lay_link(self, k: int, connection: Connection) -> None:
-        link = self.links[k]
-        link["source"], link["delay"] = self.source_of[connection.source], connection.min_delay
-        if not connection.is_sparse and not np.ndim(connection.delay):
-            link["kind"] = tables.DENSE
-            self.bind("links", k, weights=connection.weights)
-            return
-        starts, targets, weights, delays = connection.synapses()
-        link["kind"] = tables.STAGGERED if isinstance(delays, np.ndarray) else tables.SPARSE
-        if isinstance(delays, np.ndarray):
-            sources = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            order = np.lexsort((delays, sources))
-            order = order[weights[order] != 0]
-            starts, targets, weights = (
-                np.searchsorted(sources[order], np.arange(len(starts))),
-                targets[order],
-                weights[order],
+        def work(stages: range) -> float:
+            links = [link for s in stages for link in self.links[s]]
+            hertz = sum(1000 * np.sum(1 / link.arrays["intervals"]) for link in links if "intervals" in link.arrays)
+            return (
+                (sum(link.n_synapses for link in links) + hertz / 5) * min(self.longest_window(stages), 1) / len(stages)
             )
-            self.bind("links", k, delays=delays[order])
-        self.bind("links", k, row_starts=starts, targets=targets, weights=weights)
 
+        return max(map(work, self.circuits), default=0) >= _WORTH_A_TEAM
 
-def cell_table(cell: LIF) -> NDArray[Any]:
-    """One CELL record, or one per neuron if any field differs between neurons."""
-    leak, current = cell.leak_rate, cell.current_rate
-    base = cell.rest + cell.drive * np.where(leak > 0, cell.tau_m, 0.0)
-    has_modes = (current > 0) & (np.abs(current - leak) > _CLOSE_RATES * np.maximum(current, leak))
-    columns = {
-        "leak_rate": leak,
-        "current_rate": current,
-        "current_gain": cell.current_gain,
-        "jump_gain": cell.jump_gain,
-        "drift": np.where(leak > 0, 0.0, cell.drive),
-        "base": base,
-        "bar": cell.firing_level - base,
-        "reset": cell.threshold - cell.rest if isinstance(cell.reset, str) else cell.reset - base,
-        "refractory": cell.refractory,
-        "shear": 1.0 / np.where(has_modes, current - leak, np.inf),
-    }
-    cells = np.empty(max(np.size(column) for column in columns.values()), tables.CELL)
-    for name, column in columns.items():
-        cells[name] = column
-    return cells
+    def shares(self, stage: int, team_size: int) -> list[int]:
+        """The bounds of each thread's neurons, so that all get about as many synapses."""
+        if (stage, team_size) not in self._shares:
+            self._shares[stage, team_size] = self._balanced(stage, team_size)
+        return self._shares[stage, team_size]
+
+    def _balanced(self, stage: int, team_size: int) -> list[int]:
+        size = self.stages[stage].size
+        if team_size == 1:
+            return [0, size]
+        load = np.ones(size)
+        for link in self.links[stage]:
+            if link.numbers["kind"] == tables.DENSE:
+                load[link.numbers["first_target"] :][: link.numbers["row_length"]] += link.numbers["n_units"] / LANES
+            elif "targets" in link.arrays and "row_of" not in link.arrays:
+                every = 1 + 2 * (len(link.arrays["targets"]) >> 21)
+                load += every * np.bincount(link.arrays["targets"][::every], minlength=size)
+        inner = np.searchsorted(np.cumsum(load), load.sum() * np.arange(1, team_size) / team_size)
+        return [0, *(np.rint(inner / LANES).astype(int) * LANES).tolist(), size]
+
+    def _links_into(self, stage: Stage) -> list[Link]:
+        bundles: dict[tuple[int, Hashable], list[Piece]] = {}
+        for name, equations in stage.equations.items():
+            for connection, term in equations.inputs:
+                place = self.places.get(connection.source)
+                source = self.outside.index(connection.source) if place is None else self.source_of(place.stage)
+                piece = Piece(connection, place.first if place else 0, stage.firsts[name])
+                bundles.setdefault((source, term), []).append(piece)
+        links = [link for (source, term), pieces in bundles.items() for link in links_of(stage, source, term, pieces)]
+        return [*links, *background_links(stage)]

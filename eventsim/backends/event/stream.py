@@ -6,71 +6,96 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from eventsim._base.checks import checked_time
+from eventsim._base.checks import checked_time, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
+from eventsim._base.vectors import assign, contents
 from eventsim.backends.event import tables
-from eventsim.backends.event.driver import Engine
+from eventsim.backends.event.driver import Engine, by_population
+from eventsim.backends.event.layout import Layout
 from eventsim.data.log import Log
 from eventsim.data.outofcore.lazy import blocks
-from eventsim.data.spikes import Spikes, offsets_of
-from eventsim.model.network import Network
+from eventsim.data.spikes import Spikes
+from eventsim.model.connection import INPUT
+from eventsim.model.equations import timed_sources
+from eventsim.model.network import Model, as_network
+
+_COLUMNS = ("times", "units", "amplitudes", "carries")
 
 
 class Stream:
     """A run that carries its state, spikes in flight included, from one piece of input to the next.
 
-    The pieces together give the same spikes as one :func:`eventsim.simulate`, to the last bit, and memory follows the
-    size of a piece. ``max_spikes`` is the budget of one piece.
+    The pieces together give the same spikes as one `simulate` on the event backend, to the last bit, and memory follows
+    the size of a piece. A pickle or a deep copy goes on exactly where it was made.
+
+    Args:
+        network: a `Network` or a fitted classifier.
+        max_spikes: the most spikes that one population may fire in one piece.
+        seed: of the Poisson background.
+        sample: the index of the sample whose background it gets.
 
     Attributes:
         time: how far the run has come, in ms.
+
+    Example:
+        >>> stream = es.Stream(es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])]))
+        >>> [stream.feed(times, [0] * len(times), until)["out"].n_events for times, until in [([10.0], 12.0), ([], 20.0)]]
+        [0, 1]
     """
 
-    def __init__(self, network: Network, max_spikes: int = MAX_SPIKES) -> None:
-        self.network, self.time = network, 0.0
-        self._engine = engine = Engine(network)
-        self._until, self._offsets = np.zeros(1), np.zeros(2, np.int64)
-        self._ticks, self._busy = 0, False
-        engine.bind("runs", 0, offsets=self._offsets, durations=self._until)
-        engine.runs["continues"], engine.runs["max_spikes"] = True, max_spikes
-        engine.set_events(tables.INPUT_SOURCE, np.zeros(0), np.zeros(0, np.uint32), np.zeros(0))
+    def __init__(self, network: Model, max_spikes: int = MAX_SPIKES, seed: int = 0, sample: int = 0) -> None:
+        self.network, self.time, self._busy = as_network(network), 0.0, False
+        self._engine = engine = Engine(Layout.of(self.network))
+        engine.runs["continues"], engine.runs["max_spikes"] = True, checked_whole("max_spikes", max_spikes)
+        engine.runs["seed"] = checked_whole("seed", seed, 0, 2**63 - 1)
+        engine.runs["first_sample"] = checked_whole("sample", sample, 0)
+        self._returned = np.zeros(len(engine.layout.stages), np.int64)  # spikes at the start of each log
 
     def feed(self, times: ArrayLike, units: ArrayLike, until: float, amplitudes: ArrayLike | None = None) -> Log:
-        """Take all input events from :attr:`time` up to, but not at, ``until``; return the spikes fired meanwhile.
+        """Take all input events from `time` up to, but not at, `until`.
 
-        Times, both given and returned, count from the start of the run.
+        Args:
+            times: `[event]` in ms from the start of the run.
+            units: `[event]`.
+            until: in ms from the start of the run.
+            amplitudes: `[event]`, multiplying the weights.
+
+        Returns:
+            The spikes fired meanwhile, with times from the start of the run.
         """
-        until = checked_time("until", until)
-        graded = None if amplitudes is None else [amplitudes]
-        piece = Spikes.from_samples([(times, units)], self.network.n_inputs, until, amplitudes=graded)
+        until, graded = checked_time("until", until), None if amplitudes is None else [amplitudes]
+        piece = Spikes.from_samples([(times, units)], max(self.network.n_inputs, 1), until, amplitudes=graded)
+        if piece.n_events and not self.network.n_inputs:
+            raise EventsimError("this network takes no input; feed it empty lists")
         if (earliest := piece.times.min(initial=until)) < self.time:
             raise EventsimError(f"the run has reached {self.time:g} ms and cannot go back to {earliest:g} ms")
         if self._busy:
             raise EventsimError("an earlier piece was cut short, so this stream cannot go on; start a new one")
-        self._busy = True
-        self._extend(tables.INPUT_SOURCE, piece.times, piece.units, piece.amplitudes)
-        if period := self.network.bias_period:
-            ticks = np.arange(self._ticks, int(until / period) + 1)
-            self._ticks += len(ticks)
-            self._extend(tables.BIAS_SOURCE, ticks * period, np.zeros(len(ticks), np.uint32), None)
-        known = {name: self._trim_log(self._engine.source_of[name]) for name in self.network.populations}
-        self._until[0] = until
-        self._engine.proceed()
-        self.time, self._busy = until, False
+        self._busy, engine = True, self._engine
+        self._take(piece, until)
 
+        # Only whole windows count, so that they lie where they would in one go. The last, which more input may still
+        # change, is run for its spikes so far, and then undone.
+        engine.runs["whole_windows"] = True
+        engine.proceed()
+        saved = engine.snapshot()
+        engine.runs["whole_windows"] = False
+        engine.proceed()
         logs = {}
-        for name, population in self.network.populations.items():
-            fired_at, fired = self._engine.events(self._engine.source_of[name])
-            new = slice(known[name], None)
-            offsets = offsets_of([len(fired[new])])
-            logs[name] = piece.response(
-                fired_at[new].copy(), fired[new].copy(), offsets, population.size, population.shape
-            )
-        return Log(logs, settings={"backend": "event"})
+        for stage, returned in enumerate(self._returned.tolist()):
+            fired_at, fired = (column[returned:] for column in engine.fired(stage))
+            logs |= by_population(engine.layout, stage, fired_at, fired, np.array([0, len(fired)]))
+            self._returned[stage] += len(fired)
+        engine.restore(saved)
+        self.time, self._busy = until, False
+        populations = {
+            name: piece.response(*logs[name], p.size, p.shape) for name, p in self.network.populations.items()
+        }
+        return Log(populations, settings={"backend": "event"})
 
     def play(self, recording: Spikes) -> Iterator[Log]:
-        """Feed a whole one-sample recording, which may be left on disk by :func:`eventsim.open`, piece by piece."""
+        """Feed a whole one-sample recording, which may be left on disk by `open`, and give the log of each piece."""
         return self.pieces_of(self.network.accept(recording))
 
     def pieces_of(self, recording: Spikes) -> Iterator[Log]:
@@ -89,21 +114,32 @@ class Stream:
                 waiting = [column[ready:] for column in waiting]
         yield self.feed(waiting[0], waiting[1], recording.durations[0], waiting[2])
 
-    def _extend(self, source: int, times: np.ndarray, units: np.ndarray, amplitudes: np.ndarray | None) -> None:
-        engine = self._engine
-        old: tuple[Any, ...] = (*engine.events(source), engine.array("sources", source, "amplitudes"))
-        new = (times, units, np.ones(len(times)) if amplitudes is None else amplitudes)
-        gone = engine.forget_arrived(source)
-        columns: list[Any] = [np.concatenate([before[gone:], added]) for before, added in zip(old, new, strict=True)]
-        engine.set_events(source, *columns)
-        engine.sources[source]["stop"] = len(columns[0])
-        if source == tables.INPUT_SOURCE:
-            self._offsets[1] = len(columns[0])
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_engine": self._engine.snapshot()}
 
-    def _trim_log(self, source: int) -> int:
-        """Drop the spikes that have arrived everywhere. Returns how many stay."""
-        gone = self._engine.forget_arrived(source)
-        for column in self._engine.events(source):
-            column[: len(column) - gone] = column[gone:]
-        self._engine.sources[source]["stop"] -= gone
-        return int(self._engine.sources[source]["stop"])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _engine=Engine(Layout.of(state["network"])), _returned=state["_returned"].copy())
+        self._engine.restore(state["_engine"])
+
+    def _take(self, piece: Spikes, until: float) -> None:
+        """Add the piece to the sources, and drop from each the spikes that have set out on every link."""
+        engine, layout = self._engine, self._engine.layout
+        timed = timed_sources(self.network, until, since=self.time)
+        new = {INPUT: (piece.times, piece.units, piece.strengths), **timed}
+        for s, source in enumerate(engine.sources):
+            readers = (engine.links["source"] == s) & (engine.links["kind"] != tables.BACKGROUND)
+            gone = int(engine.links["cursor"][readers].min(initial=max(source["stop"] - 1, 0)))
+            engine.links["cursor"][readers] -= gone
+            added = dict(zip(_COLUMNS, new[layout.outside[s]], strict=False)) if s < len(layout.outside) else {}
+            for name in _COLUMNS:
+                kept = contents(source[name])[gone:]
+                assign(engine.sources[name][s : s + 1], np.concatenate([kept, added.get(name, kept[:0])]))
+            source["stop"] = source["times"]["length"]
+            if added:
+                source["frontier"] = until
+            else:
+                self._returned[s - len(layout.outside)] -= gone
+        assign(engine.runs["offsets"], np.array([0, engine.sources[0]["stop"]]))
+        assign(engine.runs["durations"], np.array([until]))
+        for stage in engine.stages:
+            contents(stage["spike_counts"])[:] = 0

@@ -1,142 +1,204 @@
-"""The records that the engine works on, and the bridge that lets a record refer to an array.
+"""The records that the engine works on.
 
-A network has any number of arrays, but a kernel has a fixed signature. So a record holds the address and length of
-each of its arrays. Nothing is copied, and one compiled engine runs every network.
+A *stage* is one or more populations that run as one. A *circuit* is the stages that share a cycle, and so advance
+together. A *link* carries the spikes of a *source* to a stage. Vectors refer to arrays, or own memory that grows.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
-from numba import from_dtype, types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-ARRAY = np.dtype([("address", np.intp), ("length", np.intp)], align=True)
+from eventsim._base.vectors import FLOATS, INDICES, INTEGERS, UNITS, record, vector_of
+from eventsim.backends.background import TRAINS_FIELDS
 
+ENTRY = record(time=float, item=np.int64)
+ENTRIES = vector_of(ENTRY, "entries")
 
-def _record(**fields: Any) -> np.dtype[Any]:
-    return np.dtype(list(fields.items()), align=True)
+EVENT = record(  # a spike, or its arrival at one neuron
+    time=float,
+    carry=float,  # what rounding has left out of the time; see arrivals.delayed
+    weight=float,
+    index=np.int32,  # of the neuron that fired; in a neuron's list of arrivals, of the one before
+    term=np.int32,  # that an arrival feeds, or NO_TERM for a jump
+)
+EVENTS = vector_of(EVENT, "events")
+NO_TERM = -1
 
+TERM = record(  # a current or a part of the threshold, of the one neuron that is being looked at closely
+    value=float,
+    later=float,  # its value at a trial time
+    rate=float,
+    mode_offset=float,  # see dynamics.stored_change
+    gain=float,
+    jump=float,
+)
+TERMS = vector_of(TERM, "terms")
 
-ENTRY = _record(time=float, item=np.int64)
-HEAP = _record(entries=ARRAY, count=np.int64)
-
-CELL = _record(
-    leak_rate=float,  # 1 / tau_m
-    current_rate=float,  # 1 / tau_s, or 0 without a current
-    current_gain=float,
-    jump_gain=float,
-    drift=float,  # the drive of a neuron without leak; with a leak it is part of `base`
-    base=float,  # where V settles. Kernels work on u = V - base
-    bar=float,  # the u at which it fires
-    reset=float,  # the u that is held, or the amount that is subtracted
+SUBTRACT, HOLD, SHUNT = range(3)
+CELL = record(
+    leak_rate=float,
+    threshold=float,  # like all voltages here, above where V settles
+    reset=float,  # the voltage that is held, or the amount that is subtracted
     refractory=float,
-    shear=float,  # see dynamics.Basis
+    reset_kind=np.int64,
 )
 
-FREE, REFRACTORY, SHUNTED = range(3)
-NEURON = _record(
-    due=float,  # its time in the queue of crossings, or infinity
-    since=float,  # its last spike or release
-    solved_at=np.int64,  # the instant of its population at which `due` was exact, and not just a bound
-    phase=np.int64,
+NEURON = record(
+    release=float,  # when its refractory time ends: FREE if it has none, and infinite if it is shunted
+    release_carry=float,
+    due=float,  # its time in the queue, or infinity
+    last_arrival=np.int32,  # while it is flagged: the head of its list in the stage's `collected`
+    n_arrivals=np.int32,
 )
+FREE = -1.0
 
-SOURCE = _record(  # the input, the bias, or the log of a population
-    times=ARRAY,
-    units=ARRAY,
-    amplitudes=ARRAY,  # empty unless graded
+SOURCE = record(  # the input, the bias, a stimulus, or the spikes of a stage
+    times=FLOATS,
+    units=UNITS,
+    amplitudes=FLOATS,  # empty unless graded
+    carries=FLOATS,  # empty unless it is a stage's
     start=np.int64,  # of the current sample
     stop=np.int64,
     frontier=float,  # no spike before this time is still to come
 )
-INPUT_SOURCE, BIAS_SOURCE, FIRST_POPULATION = range(3)
+INPUT_SOURCE = 0
 
-DENSE, SPARSE, STAGGERED = range(3)  # staggered: a delay per synapse, each row sorted by delay
-LINK = _record(
+ROW = record(  # synapses that one spike reaches at one time
+    time=float,
+    carry=float,
+    amplitude=float,
+    start=np.int64,
+    stop=np.int64,
+    shift=np.int64,  # added to their targets
+    rise=float,  # the most that a weight of 1 can add to a voltage before the horizon
+    dx=float,  # what it adds to the stored state
+    dy=float,
+)
+FLIGHT = record(  # a spike that has reached only some of its synapses
+    next=float, time=float, carry=float, amplitude=float, position=np.int64, stop=np.int64, shift=np.int64,
+)  # fmt: skip
+
+DENSE, RUNS, SINGLES, BACKGROUND = range(4)
+"""How a link's synapses are stored: as a matrix, in runs that share a delay, one by one, or not at all."""
+
+LINK = record(
     kind=np.int64,
     source=np.int64,
-    weights=ARRAY,
-    row_starts=ARRAY,
-    targets=ARRAY,
-    delays=ARRAY,
+    first_unit=np.int64,  # the units of its source that it listens to
+    n_units=np.int64,
+    term=np.int64,
     delay=float,  # the shortest
-    cursor=np.int64,  # the first spike of the source that has not arrived
-    in_flight=HEAP,  # staggered spikes that have reached only some of their targets
+    longest_burst=np.int64,  # the most spikes that one window should take
+    jump=float,  # these three bound its kernel: at the start, in slope, and in height
+    gain=float,
+    peak=float,
+    weights=FLOATS,
+    first_target=np.int64,  # of a dense matrix, whose rows are padded to whole lanes
+    row_length=np.int64,
+    row_starts=INTEGERS,  # where each row's runs, or single synapses, start
+    row_of=INDICES,  # these two are a convolution's
+    shifts=INDICES,
+    delays=FLOATS,  # of each run or synapse, ascending within a row; empty if all are the same
+    run_starts=INTEGERS,  # where the synapses of each run that belong to this thread start and stop
+    run_stops=INTEGERS,
+    targets=INDICES,
+    cursor=np.int64,  # the first spike of the source that has not begun to arrive
+    flights=vector_of(FLIGHT, "flights"),
+    next_flight=float,
+    rows=vector_of(ROW, "rows"),  # what arrives in the present window: these, or single events in the fields below
+    **TRAINS_FIELDS,
+    carries=FLOATS,
+    dx=FLOATS,
+    dy=FLOATS,
 )
 
-SUBTRACT, HOLD, SHUNT = range(3)
-POPULATION = _record(
-    size=np.int64,
-    source=np.int64,  # its own log
+FIRE, PEAK, PROBE, MEAN, LAST = range(5)
+"""What a stage is for. All but the first repeat another stage to measure its voltages, which leaves that one as it is."""
+
+STAGE = record(
+    purpose=np.int64,
+    size=np.int64,  # padded to whole lanes
+    low=np.int64,  # the neurons that belong to this thread
+    high=np.int64,
+    source=np.int64,  # index in the sources of this stage's spikes
     first_link=np.int64,
     last_link=np.int64,
-    reset_kind=np.int64,
-    cells=ARRAY,  # one for all, or one per neuron
-    uniform=np.bool_,  # all neurons share one basis, so that the vector paths apply
-    lowest_bar=float,
-    span=float,  # how long one origin keeps its digits
-    tick=float,  # see neurons.on_tick
-    u_start=ARRAY,
-    x=ARRAY,
-    y=ARRAY,
-    bars=ARRAY,  # infinite for a neuron that cannot fire now
-    flags=ARRAY,
-    flag_words=ARRAY,  # the same memory, eight flags at a time
-    neurons=ARRAY,
-    at_shunt=ARRAY,  # (u, i) of each shunted neuron at its spike
-    origin=float,  # the time to which x and y refer
-    now=float,  # the last instant with input
-    basis_now=(float, 3),
-    instant=np.int64,  # counts those instants
-    horizon=float,  # every neuron that can fire before this time is in the queue
-    swept=float,  # when the horizon was set
-    deliveries=np.int64,  # since then
-    crossings=HEAP,
-    releases=HEAP,
-    probe_times=ARRAY,
-    probe_neurons=ARRAY,
-    probe_values=ARRAY,
+    n_currents=np.int64,
+    n_terms=np.int64,
+    cells=vector_of(CELL, "cells"),  # one for all, or one per neuron
+    stride=np.int64,  # 0 if all neurons share the constants below, else 1
+    width=np.int64,  # of these tables, each [term, neuron]: one lane, or the size
+    leak_rates=FLOATS,
+    rates=FLOATS,
+    mode_offsets=FLOATS,
+    gains=FLOATS,
+    jumps=FLOATS,
+    peaks=FLOATS,  # the most that a current of 1 ever adds to the voltage
+    at_spike=FLOATS,
+    lifetime=float,  # how long one origin keeps its digits
+    first_state=FLOATS,
+    first_thresholds=FLOATS,
+    population_of=INDICES,  # each neuron's, if there are several
+    state=FLOATS,  # [1 + term, neuron]: x, and then the y of each term, as of the origin
+    origin=float,
+    thresholds=FLOATS,  # infinite for a neuron that cannot fire now
+    slack=FLOATS,  # how much more input each neuron can take, and still not fire before the horizon
+    horizon=float,
+    lookahead=float,  # from a sweep to its horizon
+    misses=np.int64,  # since the sweep: close looks at neurons that then did nothing
+    neurons=vector_of(NEURON, "neurons"),
+    queue=ENTRIES,  # neurons that will be released, or may fire without further input
+    wake=float,  # the first time at which the queue or a background needs a window, on any thread
+    spike_counts=INTEGERS,  # of each population in this sample
+    flagged=INDICES,  # the rest is scratch for one window
+    collected=EVENTS,
+    arrivals=EVENTS,
+    fired=EVENTS,
+    terms=TERMS,
+    slopes=TERMS,
+    decays=FLOATS,
+    new_misses=np.int64,
+    replayed=np.int64,  # arrivals
+    probed=INTEGERS,  # from here on: for measuring
+    probe_times=FLOATS,
     probe=np.int64,  # the next probe time
+    discount_rate=float,
+    end=float,  # of the sample
+    results=FLOATS,  # [sample, neuron], or for a probe [sample, time, probed neuron]
+    peak_times=FLOATS,
 )
 
-RUN = _record(
-    offsets=ARRAY,  # of the input's samples
-    durations=ARRAY,
-    log_offsets=ARRAY,  # [sample, population]: where each log ends
-    sample=np.int64,
-    started=np.bool_,
-    continues=np.bool_,  # the last sample goes on in a later call
+CIRCUIT = record(
+    first_stage=np.int64,
+    last_stage=np.int64,
+    longest_window=float,
+    window=float,  # the length of the next one
+    reached=float,  # all before this time has been done
+)
+
+MAIL = record(fired=EVENTS, wake=float, new_misses=np.int64, replayed=np.int64, padding=(np.int64, 9))
+
+RUN = record(
+    offsets=INTEGERS,  # of the input's samples
+    durations=FLOATS,
+    log_offsets=INTEGERS,  # [sample, source]: where each log ends
+    first_sample=np.int64,  # its index in the whole data
+    seed=np.int64,
     max_spikes=np.int64,
+    continues=np.bool_,  # the sample goes on in a later call
+    whole_windows=np.bool_,  # stop before a window whose input is not all known yet
+    sample=np.int64,
+    circuit=np.int64,
+    started=np.bool_,
     fuel=np.int64,  # work left before the engine pauses
-    culprit=np.int64,  # the population that a status is about
+    culprit=np.int64,  # these two: the stage and the neuron that passed the budget
+    culprit_neuron=np.int64,
+    member=np.int64,  # of a team of threads that share one sample
+    team_size=np.int64,
+    rounds=INTEGERS,
+    mail=vector_of(MAIL, "mail"),
+    spare=EVENTS,  # these two: scratch for sorting
+    buckets=INTEGERS,
 )
-DONE, PAUSED, LOG_FULL, QUEUE_FULL, OVER_BUDGET = range(5)
 
 
-def _viewer(dtype: Any) -> Callable[[Any], Any]:
-    """A function for kernels that gives the array of ``dtype`` to which an ARRAY record refers."""
-    array_type = types.Array(from_dtype(np.dtype(dtype)), 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(array_type)(context, builder)
-        address, length = (
-            builder.load(cgutils.get_record_member(builder, arguments[0], offset, cgutils.intp_t))
-            for offset in (0, np.dtype(np.intp).itemsize)
-        )
-        itemsize = cgutils.intp_t(np.dtype(dtype).itemsize)
-        data = builder.inttoptr(address, array.data.type)
-        context.populate_array(array, data=data, shape=[length], strides=[itemsize], itemsize=itemsize, meminfo=None)
-        return array._getvalue()
-
-    return intrinsic(lambda typing_context, record: (array_type(record), generate))
-
-
-floats = _viewer(np.float64)
-integers = _viewer(np.int64)
-indices = _viewer(np.uint32)
-flags_in = _viewer(np.uint8)
-entries_in = _viewer(ENTRY)
-cells_in = _viewer(CELL)
-neurons_in = _viewer(NEURON)
+class OverBudgetError(Exception):
+    """Raised by a kernel; the run's ``culprit`` says where."""

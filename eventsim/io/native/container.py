@@ -20,7 +20,7 @@ from eventsim._base.plain import to_json
 from eventsim._base.version import __version__
 from eventsim.io.damage import errors_naming
 
-VERSION = 1
+VERSION = 2
 
 _BEST_COMPRESSION = 1100
 """Deflate cannot do better, so a data set that claims more than this many times its stored bytes is not there."""

@@ -1,7 +1,7 @@
 """Networks in eventsim's own HDF5 format, together with the state of the classifier that made them, if any."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,8 +17,10 @@ from eventsim.io.damage import errors_naming
 from eventsim.io.native import container
 from eventsim.io.native.container import read_array, read_optional, write_arrays
 from eventsim.model.connection import Connection
-from eventsim.model.network import Network, Population
-from eventsim.model.neuron import LIF
+from eventsim.model.convolution import Convolution
+from eventsim.model.network import Network
+from eventsim.model.neuron import LI, LIF, Adaptation, Cell
+from eventsim.model.population import Poisson, Population, Steps
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training
 
@@ -35,7 +37,7 @@ class ClassifierState(NamedTuple):
 def write_model(
     path: PathLike, network: Network, state: ClassifierState | None = None, provenance: Mapping[str, Any] | None = None
 ) -> None:
-    with container.create(path, provenance or {}) as file:
+    with container.create(path, provenance or {}, _version_for(network)) as file:
         _write_network(file.create_group("network"), network)
         if state is not None:
             group = file.create_group("classifier")
@@ -57,7 +59,12 @@ def read_network(path: PathLike) -> Network:
                 for name, population in container.members(group["populations"]).items()
             },
             [_read_connection(connection) for connection in container.members(group["connections"]).values()],
-            Readout(readout.attrs["population"], read_optional(readout, "classes"), readout.attrs["rule"]),
+            Readout(
+                readout.attrs["population"],
+                read_optional(readout, "classes"),
+                readout.attrs["rule"],
+                readout.attrs.get("discount"),
+            ),
             group.attrs.get("grid"),
             group.attrs.get("input_shape"),
             read_optional(group, "input_ids"),
@@ -87,6 +94,33 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _version_for(network: Network) -> int:
+    """Release 0.2 passes over what it does not know, so a model that it would misread must have a later version."""
+    populations, readout = network.populations.values(), network.populations[network.readout.population]
+    is_new = [
+        not network.n_inputs,
+        network.readout.rule not in ("count", "number", "peak"),
+        any(isinstance(p.cell, LI) or p.cell.adaptation or p.backgrounds or p.stimulus for p in populations),
+        any(c.tau_s is not None or c.convolution for c in network.connections),
+    ]
+    if network.readout.rule == "peak":  # which it knew only for the tempotron's kind of neuron
+        cell, incoming = readout.cell, network.incoming(network.readout.population)
+        is_new += [np.any(readout.v_start != cell.rest), np.ndim(cell.tau_m + cell.tau_s), np.any(cell.drive)]
+        is_new += [np.ndim(connection.delay) for connection in incoming]
+    return 2 if any(is_new) else 1
+
+
+def _write_parts(entry: h5py.Group, name: str, parts: Sequence[Any]) -> None:
+    """Dataclasses of numbers, each as a numbered group."""
+    for number, part in enumerate(parts):
+        write_arrays(entry.create_group(f"{name}/{number}"), **vars(part))
+
+
+def _read_parts(entry: h5py.Group, name: str, kind: Any) -> list[Any]:
+    groups = [entry[f"{name}/{number}"] for number in range(len(entry[name]))] if name in entry else []
+    return [kind(**{field: read_array(group, field) for field in group}) for group in groups]
+
+
 def _write_network(group: h5py.Group, network: Network) -> None:
     group.attrs.update(_given(n_inputs=network.n_inputs, grid=network.grid, input_shape=network.input_shape))
     write_arrays(group, input_ids=network.input_ids, training=network.training and to_json(vars(network.training)))
@@ -97,13 +131,20 @@ def _write_network(group: h5py.Group, network: Network) -> None:
             _given(size=population.size, shape=population.shape, reset=cell.reset_kind, strict=cell.strict)
         )
         write_arrays(entry, **cell.numbers(), v_init=population.v_init)
+        _write_parts(entry, "adaptation", cell.adaptation)
+        _write_parts(entry, "background", population.backgrounds)
+        _write_parts(entry, "stimulus", [population.stimulus] if population.stimulus else [])
     for number, connection in enumerate(network.connections):
         entry = connections.create_group(str(number))
         entry.attrs.update(source=connection.source, target=connection.target, shape=connection.shape)
-        write_arrays(entry, weights=connection.values, delay=connection.delay)
+        write_arrays(entry, weights=connection.values, delay=connection.delay, tau_s=connection.tau_s)
         write_arrays(entry, indices=connection.targets, indptr=connection.starts)
+        if (layout := connection.convolution) is not None:
+            settings = {each.name: getattr(layout, each.name) for each in fields(layout) if each.name != "kernels"}
+            write_arrays(entry.create_group("convolution"), **settings)
     readout = group.create_group("readout")
     readout.attrs.update(population=network.readout.population, rule=network.readout.rule)
+    readout.attrs.update(_given(discount=network.readout.discount))
     write_arrays(readout, classes=network.readout.classes)
 
 
@@ -119,10 +160,21 @@ def _read_training(file: h5py.File) -> Training | None:
 
 
 def _read_population(entry: h5py.Group) -> Population:
-    numbers: dict[str, Any] = {"reset": entry.attrs["reset"]} | {name: read_array(entry, name) for name in entry}
-    v_init = numbers.pop("v_init", None)
-    cell = LIF(**numbers, strict=bool(entry.attrs["strict"]))
-    return Population(entry.attrs["size"], cell, v_init, entry.attrs.get("shape"))
+    numbers: dict[str, Any] = {
+        each.name: read_array(entry, each.name)
+        for each in fields(LIF)
+        if each.name in entry and each.name != "adaptation"
+    }
+    if entry.attrs["reset"] == "none":
+        cell: Cell = LI(**numbers)
+    else:
+        adaptation, numbers = _read_parts(entry, "adaptation", Adaptation), {"reset": entry.attrs["reset"]} | numbers
+        cell = LIF(**numbers, strict=bool(entry.attrs["strict"]), adaptation=adaptation)
+    background, stimulus = _read_parts(entry, "background", Poisson), _read_parts(entry, "stimulus", Steps)
+    return Population(
+        entry.attrs["size"], cell, read_optional(entry, "v_init"), entry.attrs.get("shape"),
+        background[0] if len(background) == 1 else background or None, stimulus[0] if stimulus else None,
+    )  # fmt: skip
 
 
 def _read_connection(entry: h5py.Group) -> Connection:
@@ -133,4 +185,8 @@ def _read_connection(entry: h5py.Group) -> Connection:
         weights = csr_array(
             (weights, read_array(entry, "indices"), read_array(entry, "indptr")), tuple(entry.attrs["shape"])
         )
-    return Connection(entry.attrs["source"], entry.attrs["target"], weights, read_array(entry, "delay"))
+    if "convolution" in entry:
+        settings: dict[str, Any] = {name: read_array(entry["convolution"], name) for name in entry["convolution"]}
+        weights = Convolution(weights, **settings)
+    delay, tau_s = read_array(entry, "delay"), read_optional(entry, "tau_s")
+    return Connection(entry.attrs["source"], entry.attrs["target"], weights, delay, tau_s)

@@ -4,6 +4,7 @@ Exporters step NIR's equations by forward Euler, with a spike as a pulse one ste
 voltage by ``1 - step / tau``, and the neuron here is the continuous one that decays by the same factor in that time.
 """
 
+from eventsim.model.equations import Equations
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,8 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.errors import EventsimError
 from eventsim._base.timing import nearest_steps
 from eventsim.io.nir.graph import Node, per_element
-from eventsim.model.network import Population
-from eventsim.model.neuron import LIF, PerNeuron, accumulated
+from eventsim.model.neuron import LIF, PerNeuron, response
+from eventsim.model.population import Population
 
 NEURONS = ("LIF", "CubaLIF", "IF")
 
@@ -84,7 +85,7 @@ def neurons_of(node: Node, shape: tuple[int, ...], clock: Clock) -> Neurons:
 
 def driven(node: Node, population: Population, increment: NDArray[np.float64], step: float) -> Population:
     """``population`` with the constant drive that adds ``increment`` to the voltage in each step."""
-    cell = replace(population.cell, drive=_shared(increment / accumulated(population.cell.leak_rate, step)))
+    cell = replace(population.cell, drive=_shared(increment / response(population.cell.leak_rate, 0.0, step)))
     v_init = _shared(node.get("metadata", {}).get("v_init", _after_first_step(cell, step)))
     return replace(population, cell=cell, v_init=None if np.all(v_init == cell.v_start) else v_init)
 
@@ -103,7 +104,7 @@ def node_of(population: Population, clock: Clock) -> tuple[Node, NDArray[np.floa
 
     origin = cell.rest if np.all(cell.leak_rate == 0) else 0.0  # an IF node has no rest, and starts from 0
     # NIR fires only above the threshold, so one that may be met is written a hair lower.
-    lowered = 0.0 if cell.strict else 2 * (cell.threshold - cell.firing_level)
+    lowered = 0.0 if cell.strict else 2 * (cell.threshold - Equations("", population, ()).firing_level)
     parameters: Node = {"v_threshold": cell.threshold - origin - lowered, "v_reset": np.asarray(cell.reset) - origin}
     if np.all(cell.leak_rate == 0):
         kind, parameters["r"] = "IF", 1 / clock.source_dt
@@ -119,7 +120,7 @@ def node_of(population: Population, clock: Clock) -> tuple[Node, NDArray[np.floa
     beside = {"threshold_lowered_by": lowered, "v_init": population.v_start - origin, "refractory": cell.refractory}
     metadata = {name: each(values) for name, values in beside.items()}
     node = {"type": kind, "metadata": metadata} | {name: each(values) for name, values in parameters.items()}
-    return node, each(cell.drive * accumulated(cell.leak_rate, clock.ms))
+    return node, each(cell.drive * response(cell.leak_rate, 0.0, clock.ms))
 
 
 def _inexpressible(population: Population, step: float) -> str | None:
@@ -147,7 +148,7 @@ def _inexpressible(population: Population, step: float) -> str | None:
 def _after_first_step(cell: LIF, step: float) -> NDArray[np.float64]:
     """Where V must start here: an exporter's first step already leaks and drives, while ours only takes input."""
     leaked = cell.rest + (cell.v_start - cell.rest) * np.exp(-cell.leak_rate * step)
-    return np.where(cell.tau_s > 0, cell.v_start, leaked + cell.drive * accumulated(cell.leak_rate, step))
+    return np.where(cell.tau_s > 0, cell.v_start, leaked + cell.drive * response(cell.leak_rate, 0.0, step))
 
 
 def _shared(values: ArrayLike) -> PerNeuron:

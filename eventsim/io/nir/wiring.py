@@ -11,7 +11,7 @@ from eventsim._base.errors import EventsimError
 from eventsim.io.nir.graph import WIRE, Node, per_element
 from eventsim.io.nir.neurons import SINGLE_PRECISION, Clock
 from eventsim.model.connection import BIAS, Connection
-from eventsim.model.feature_maps import Shape, convolution, sum_pooling
+from eventsim.model.convolution import Convolution, Shape
 
 LINEAR = ("Linear", "Affine", "Scale", "Conv2d", "SumPool2d", "AvgPool2d", "Flatten", "Delay", "Output", WIRE)
 
@@ -129,7 +129,8 @@ def _convolution(node: Node, shape: Shape) -> Stage:
             raise EventsimError(f"its padding {padding!r} is neither numbers, 'valid', nor 'same' with a stride of 1")
         size = shape[1:] if padding == "same" else None
         padding = dilation * (np.array(kernels.shape[2:]) - 1) // 2 * (padding == "same")
-    weights, shape = convolution(kernels, shape, stride, padding, dilation, groups, size)
+    weights = Convolution(kernels, shape, stride, padding, dilation, groups, size=size)
+    weights, shape = weights.tocsr(), weights.output_shape
     return Stage(shape, weights, np.repeat(per_element(node.get("bias", 0.0), shape[:1]), shape[1] * shape[2]))
 
 
@@ -138,7 +139,8 @@ def _pooling(node: Node, shape: Shape) -> Stage:
     if min(*window, *stride) < 1:
         raise EventsimError("its kernel size and stride must be positive")
     shape = _feature_map(shape, node["padding"], math.prod(shape[:-2]) * int(window.prod() // stride.prod()))
-    weights, shape = sum_pooling(shape, window, stride, node["padding"])
+    sums = Convolution(np.ones((shape[0], 1, *window)), shape, stride, _pair(node["padding"]), groups=shape[0])
+    weights, shape = sums.tocsr(), sums.output_shape
     return Stage(shape, weights / window.prod() if node["type"] == "AvgPool2d" else weights)
 
 

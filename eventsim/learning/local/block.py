@@ -14,11 +14,14 @@ from torch import Tensor, nn
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim.backends.clocked import device as devices
-from eventsim.backends.clocked.neuron import Cell, State, fire, integrate, step
+from eventsim.backends.clocked.neuron import State, Step, advance, fire, integrate
 from eventsim.learning.local.adam import Adam
-from eventsim.learning.local.layers import Convolution, Dense, Frame, Pooling, Terms
+from eventsim.learning.local.layers import Dense, Frame, Kernels, Pooling, Terms
 from eventsim.learning.local.rules import RULES, LayerStep
+from eventsim.model.connection import INPUT, Connection
+from eventsim.model.equations import Equations
 from eventsim.model.neuron import LIF
+from eventsim.model.population import Population
 
 _MOST_CLASSIFIER_INPUTS = 1024
 _LOG2_E = math.log2(math.e)  # torch's exp2 is three times as fast as its exp
@@ -84,7 +87,7 @@ class Block(nn.Module):
         self.feedback = Dense(pooling, n_classes, False, rng) if feedback else None
         self.adam = Adam(checked_number("learning_rate", learning_rate, least=0))
         self.register_buffer("totals", torch.zeros(3, dtype=torch.float64), persistent=False)
-        self._cells: dict[Any, Cell] = {}
+        self._steps: dict[Any, Step] = {}
 
     @property
     def learning_rate(self) -> float:
@@ -126,9 +129,9 @@ class Block(nn.Module):
     def run(self, frames: Iterable[Frame], target: Target | None = None, classifies: bool = True) -> Iterator[Tensor]:
         """The spikes of each step as soon as its frame has come, so that a stack of blocks holds one step at a time."""
         devices.follow_torch_threads()
-        cell, learns = self._cell(), self.training and target is not None
-        rule = RULES[self.rule](self.decay, self.threshold, self._feed_back, cell.leak.dtype)
-        respond = devices.fused(_respond if learns else _only_respond, cell.leak.device)
+        step, learns = self._step(), self.training and target is not None
+        rule = RULES[self.rule](self.decay, self.threshold, self._feed_back, step.v_decay.dtype)
+        respond = devices.fused(_respond if learns else _only_respond, step.v_decay.device)
         last = None
         for t, frame in enumerate(frames):
             if frame is not last:
@@ -137,11 +140,11 @@ class Block(nn.Module):
                 current, last = self.encoder(inputs), frame
             if t == 0:
                 self.counts, squares = (current.new_zeros(len(frame), *self.classifier.shape) for _ in range(2))
-                hidden, output = State.zeros(cell, current), State.zeros(cell, squares)
-            spikes, hidden_slope = respond(cell, hidden, current)
+                hidden, output = State.zeros(step, current), State.zeros(step, squares)
+            spikes, hidden_slope = respond(step, hidden, current)
             if classifies:
                 pooled = self.classifier.prepare(spikes)
-                votes, output_slope = respond(cell, output, self.classifier(pooled))
+                votes, output_slope = respond(step, output, self.classifier(pooled))
                 if target is None:
                     self.counts += votes
                 else:
@@ -160,7 +163,7 @@ class Block(nn.Module):
     def move_to(self, device: torch.device | str) -> None:
         """As `to`, but nothing at all stays behind on the old device."""
         self.to(device)
-        self._cells.clear()
+        self._steps.clear()
         vars(self).pop("counts", None)
 
     def _target(self, labels: Any, n_samples: int) -> Target:
@@ -176,11 +179,12 @@ class Block(nn.Module):
             raise EventsimError(f"labels must be whole numbers from 0 to {n_classes - 1}")
         return Target(nn.functional.one_hot(labels.long(), n_classes).to(self.encoder.weight))
 
-    def _cell(self) -> Cell:
+    def _step(self) -> Step:
         key = (self.encoder.weight.dtype, self.encoder.weight.device)
-        if key not in self._cells:
-            self._cells[key] = Cell.of(self.neuron(1.0), 1.0, *key)
-        return self._cells[key]
+        if key not in self._steps:
+            equations = Equations("block", Population(1, self.neuron(1.0)), [Connection(INPUT, "block", [[1.0]])])
+            self._steps[key] = Step.of(equations, 1.0, *key)
+        return self._steps[key]
 
     def _feed_back(self, error: Tensor) -> Tensor:
         carrier = self.classifier if self.feedback is None else self.feedback
@@ -196,9 +200,9 @@ class Block(nn.Module):
                 layer.descend(due[1], self.adam)
 
 
-def _encoder(layer: int | str, pooling: Pooling, bias: bool, rng: np.random.Generator) -> Dense | Convolution:
+def _encoder(layer: int | str, pooling: Pooling, bias: bool, rng: np.random.Generator) -> Dense | Kernels:
     if match := re.fullmatch(r"([1-9]\d*)C([1-9]\d*)", str(layer), re.IGNORECASE):
-        return Convolution(pooling, int(match[1]), int(match[2]), bias, rng)
+        return Kernels(pooling, int(match[1]), int(match[2]), bias, rng)
     if isinstance(layer, Integral | str) and str(layer).isdecimal() and int(layer) > 0:
         return Dense(pooling, int(layer), bias, rng, thins=True)
     raise EventsimError(
@@ -206,17 +210,17 @@ def _encoder(layer: int | str, pooling: Pooling, bias: bool, rng: np.random.Gene
     )
 
 
-def _respond(cell: Cell, state: State, current: Tensor) -> tuple[Tensor, Any]:
+def _respond(step: Step, state: State, current: Tensor) -> tuple[Tensor, Any]:
     """One step of the neurons: their spikes, and the surrogate slope at their voltage before the reset."""
-    integrate(cell, state, current)
-    slope, spikes = (state.v - cell.reset).abs_().mul_(-_LOG2_E).exp2_(), torch.empty_like(current)
-    fire(cell, state, spikes)
+    integrate(step, state, (current,))
+    slope, spikes = (state.v - step.reset).abs_().mul_(-_LOG2_E).exp2_(), torch.empty_like(current)
+    fire(step, state, spikes)
     return spikes, slope
 
 
-def _only_respond(cell: Cell, state: State, current: Tensor) -> tuple[Tensor, Any]:
+def _only_respond(step: Step, state: State, current: Tensor) -> tuple[Tensor, Any]:
     spikes = torch.empty_like(current)
-    step(cell, state, current, spikes)
+    advance(step, state, (current,), spikes)
     return spikes, None
 
 

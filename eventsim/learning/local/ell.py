@@ -28,7 +28,8 @@ from eventsim.learning.base import Classifier, Labelled, classes_in, labels_of
 from eventsim.learning.local.batches import Feeder, as_tensor, run_stack
 from eventsim.learning.local.block import Block
 from eventsim.model.connection import BIAS, INPUT, Connection
-from eventsim.model.network import Network, Population, run_on
+from eventsim.model.network import Network, run_on
+from eventsim.model.population import Population
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training
 from eventsim.simulation.running import Simulation

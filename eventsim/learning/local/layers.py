@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv2d_weight
@@ -17,8 +16,7 @@ from eventsim.backends.clocked import kernels
 from eventsim.backends.clocked.inputs import DeviceFrame, Events, raster_to_events
 from eventsim.learning.local import sparse_product
 from eventsim.learning.local.adam import Adam
-from eventsim.model import feature_maps
-from eventsim.model.feature_maps import Shape
+from eventsim.model.convolution import Convolution, Shape
 
 Frame: TypeAlias = Tensor | Events | DeviceFrame
 """The input of one step: ``[sample, ...]``, or its events."""
@@ -62,12 +60,9 @@ class Pooling:
         _, height, width = self.input_shape
         return functional.interpolate(shares, scale_factor=self.window)[:, :, :height, :width]
 
-    def before(self, weights: Any) -> Any:
-        """The ``[source, target]`` weights that have this pooling folded in."""
-        if self.window == 1:
-            return weights
-        sums = feature_maps.sum_pooling(self.input_shape, self.window, size=self.shape[1:])[0]
-        return (sums / self.window**2) @ weights
+    def before(self, kernels: np.ndarray) -> Convolution:
+        """A network's weights for these kernels behind this pooling."""
+        return Convolution(kernels, self.input_shape, pool=self.window, keeps_edges=self._keeps_edges)
 
 
 class Weights(nn.Module):
@@ -143,7 +138,9 @@ class Dense(Weights):
         return product if self.bias is None else product.add_(self.bias)
 
     def network_weights(self) -> Any:
-        return self.pooling.before(_array(self.weight))
+        weights = _array(self.weight)
+        # Behind a pooling, each neuron's weights are one kernel as large as the pooled map.
+        return weights if self.pooling.window == 1 else self.pooling.before(weights.T.reshape(-1, *self.pooling.shape))
 
     def _descend_weight(self, terms: Terms, adam: Adam) -> None:
         if len(terms) == 1 and isinstance(terms[0][0], Events):
@@ -160,7 +157,7 @@ class Dense(Weights):
         adam.descend(self.weight, self.weight_moments, gradient)
 
 
-class Convolution(Weights):
+class Kernels(Weights):
     """``weight[out, in, y, x]``, with stride 1 and no padding."""
 
     def __init__(self, pooling: Pooling, channels: int, window: int, bias: bool, rng: np.random.Generator) -> None:
@@ -177,8 +174,8 @@ class Convolution(Weights):
     def forward(self, frame: Tensor) -> Tensor:
         return functional.conv2d(frame, self.weight, self.bias)
 
-    def network_weights(self) -> csr_array:
-        return self.pooling.before(feature_maps.convolution(_array(self.weight), self.pooling.shape)[0])
+    def network_weights(self) -> Convolution:
+        return self.pooling.before(_array(self.weight))
 
     def _descend_weight(self, terms: Terms, adam: Adam) -> None:
         gradients = [conv2d_weight(frame, self.weight.shape, errors) for frame, errors in terms]

@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar, show_progress
-from eventsim.backends.event.peaks import Trains
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import BATCH_EVENTS, Spikes
 from eventsim.learning.base import Classifier, Labelled, labels_of
+from eventsim.learning.tempotron.peaks import Trains
 from eventsim.learning.tempotron.rules import Learners
 from eventsim.model.connection import INPUT, Connection
-from eventsim.model.network import Network, Population, run_on
+from eventsim.model.network import Network, run_on
 from eventsim.model.neuron import LIF
+from eventsim.model.population import Population
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training
 from eventsim.simulation.running import simulate

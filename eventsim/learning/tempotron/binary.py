@@ -113,7 +113,7 @@ class Tempotron(ExactClassifier):
         return self.classes_[matches.argmax(axis=1)] if matches.any(axis=1).all() else labels
 
     def _scores(self, X: Spikes) -> NDArray[np.float64]:
-        return self.network_.readout.scores(self.peak(X)[1], self.threshold)
+        return self.network_.readout.scores(self.peak(X)[1], self.threshold, as_spikes(X).durations)
 
     def _cell(self, spikes: Spikes) -> LIF:
         usual = float(np.median(spikes.durations)) / (5 if self.voters == 1 else 10)

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
-from eventsim.backends.event.peaks import Trains
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.learning.tempotron.base import OUTPUT, ExactClassifier, Patterns
+from eventsim.learning.tempotron.peaks import Trains
 from eventsim.learning.tempotron.rules import SPIKE, Learners, UpdateRule, critical_threshold, train_counts
 from eventsim.model.neuron import LIF
 from eventsim.model.readout import Readout

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eventsim._base.jit import helper, inlined, kernel
-from eventsim.backends.event.dynamics import evolve, first_crossing
-from eventsim.backends.event.peaks import (
+from eventsim.backends.event.dynamics import Membrane, after, carried, first_crossing
+from eventsim.learning.tempotron.peaks import (
     Peak,
     Trains,
     add_kernels,
     amplitude_of,
+    decays_over,
     find_peak,
     free_peak,
     gap_after,
@@ -64,22 +65,22 @@ def _peak_to_raise(trains: Trains, sample: int, weights: Any, ones: Any) -> Peak
 @kernel
 def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any) -> int:
     """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, and -1 if not."""
-    errors, bar = 0, np.nextafter(rule.threshold, 0.0)  # to pass the bar is to reach the threshold
+    errors, reached = 0, np.nextafter(rule.threshold, 0.0)  # passing this is reaching the threshold
     for k in range(len(order)):
         sample = order[k]
         for j in range(len(learners.weights)):
             sign, weights = wanted[k, j], learners.weights[j]
             # Most trials are right, and for those it is enough to know whether the threshold is passed at all.
-            peak = find_peak(trains, sample, weights, bar * (1.0 + sign * rule.margin), True)
+            peak = find_peak(trains, sample, weights, reached * (1.0 + sign * rule.margin), True)
             if (peak.index >= 0) == (sign > 0):
                 continue
             shunts = sign < 0 and rule.shunting
-            if shunts and peak.height <= bar:  # inside the margin so far; it may still fire later
-                peak = find_peak(trains, sample, weights, bar, True)
+            if shunts and peak.height <= reached:  # inside the margin so far; it may still fire later
+                peak = find_peak(trains, sample, weights, reached, True)
             if shunts and peak.index >= 0:
                 # Inputs after the crossing are dropped, and what remains may peak beyond them.
                 index = peak.index
-                delay = free_peak(trains.cells[0], peak.u, peak.i, trains.durations[sample] - trains.times[index])[0]
+                delay = free_peak(trains.cell, peak.u, peak.i, trains.durations[sample] - trains.times[index])[0]
             else:
                 peak = _peak_to_raise(trains, sample, weights, ones)
                 index, delay = peak.index, peak.delay
@@ -133,22 +134,25 @@ def _respond(
 
     Returns their count, and the highest peak above ``floor`` that stayed below the threshold.
     """
-    cell, start = trains.cells[0], trains.offsets[sample]
-    cell.bar, leak_rate, current_gain = threshold, cell.leak_rate, cell.current_gain
+    cell, start = trains.cell, trains.offsets[sample]
+    leak_rate, current_gain, current = cell.leak_rate, cell.current_gain, trains.scratch[0]
+    current.rate, current.mode_offset = cell.current_rate, cell.mode_offset
+    membrane = Membrane(leak_rate, trains.scratch, 1, 1)
     count, nearest, u, i = 0, Peak(-1, 0.0, floor, 0.0, 0.0), 0.0, 0.0
     for e in range(start, trains.offsets[sample + 1]):
         event = trains.inputs[np.uint64(e)]
         kick = current_gain * weights[event.unit] * amplitude_of(trains, e)
         if highest_in_gap(leak_rate, event, u, i + kick) <= nearest.height:
-            u, i = u * event.leak + (i + kick) * event.response, i * event.fade + kick * event.fade
+            u, i = carried(event.v_decay, event.i_to_v, event.i_decay, u, i, 0.0, kick)
             continue
         gap, elapsed, i = gap_after(trains, sample, e), 0.0, i + kick
         while True:
-            wait, fires = first_crossing(cell, u, i, gap - elapsed)
-            if not fires:
+            current.value = i
+            wait = first_crossing(membrane, u, threshold, gap - elapsed)
+            if wait > gap - elapsed:
                 break
             elapsed += wait
-            u, i = 0.0, evolve(cell, u, i, wait)[1]
+            u, i = 0.0, i * decays_over(cell, wait)[2]
             spike = spikes[count]
             spike.index, spike.delay, spike.time = e, elapsed, trains.times[e] + elapsed
             spike.slope = i - leak_rate * threshold
@@ -158,7 +162,7 @@ def _respond(
         delay, height = free_peak(cell, u, i, gap - elapsed)
         if height > nearest.height:
             nearest = Peak(e, elapsed + delay, height, u, i)
-        u, i = evolve(cell, u, i, gap - elapsed)
+        u, i = after(membrane, u, gap - elapsed), current.later
     return count, nearest
 
 
@@ -188,10 +192,12 @@ def critical_threshold(
 
     # Just above the critical threshold one peak all but touches it. It need not come last: only earlier spikes count.
     count, touch = _respond(trains, sample, weights, high, 0.0, spikes)
-    t_touch, leak_rate = trains.times[touch.index] + touch.delay, trains.cells[0].leak_rate
+    t_touch, leak_rate = trains.times[touch.index] + touch.delay, trains.cell.leak_rate
     while count > 0 and spikes[count - 1].time > t_touch:
         count -= 1
-    # Backward, `later` is the sum over k > j of a_k exp(-(t_k - t_j) / tau_m). The slopes make way for the a_j.
+    # The gradient is the sum of a_k times the kernels at t_k, over the touch (a = 1) and the spikes before it, where
+    #     a_j = threshold / (tau_m slope_j) * later,    later = the sum over k > j of a_k exp(-(t_k - t_j) / tau_m).
+    # Going backward, spikes[j].slope is overwritten with a_j.
     later, a, t_next, norm = 0.0, 1.0, t_touch, 1.0
     for j in range(count - 1, -1, -1):
         later = (later + a) * math.exp(-leak_rate * (t_next - spikes[j].time))

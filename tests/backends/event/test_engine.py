@@ -1,6 +1,8 @@
 """The event backend where it skips work: its bounds, its queue, its horizon, and runs that come in pieces."""
 
 import _thread
+import copy
+import pickle
 import signal
 import threading
 
@@ -13,34 +15,38 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import eventsim as es
-from eventsim._base.jit import kernel
-from eventsim.backends.event import backend, driver, dynamics
-from eventsim.backends.event.layout import cell_table
-from eventsim.backends.event.tables import DONE
+from eventsim.backends.event import backend, driver, layout
 
 TAUS = st.sampled_from([(20, 5), (4, 12), (8, 8), (8, 8 + 1e-9), (8, 8.39), (8, 8.43), (50, 0.1), (0.5, 30), (10, 0)])
-STATES = st.floats(-3, 3)
+NOISE = (None, es.Poisson(500.0, 0.02, tau_s=0.0))
 SEEDS = st.integers(0, 2**32)
 
 
-@kernel
-def bounds(cells, u, i, span):
-    return dynamics.highest_within(dynamics.reach_of(cells[0], span), u, i), dynamics.safe_wait(cells[0], u, i)
+@settings(max_examples=30)
+@given(SEEDS, st.sampled_from([1e-4, 1e-9]), st.sampled_from([20.0, 5.1, np.inf]), st.booleans())
+def test_a_graze_under_strong_excitation_and_inhibition_decides_the_spike(seed, hair, tau_m, is_sparse):
+    """Three currents that nearly cancel turn the voltage several times between inputs. The reference finds its peak."""
+    rng = np.random.default_rng(seed)
+    strong = rng.uniform(5, 30, (2, 4))
+    weights = {
+        5.0: strong * rng.uniform(0.9, 1.1),
+        2.0: -0.6 * strong,
+        11.0: -0.5 * strong,
+        0.0: rng.normal(0, 1, (2, 4)),
+    }
+    spikes, cell = random_spikes(rng, 2, n_events=5, duration=60.0), es.LIF(tau_m, reset="shunt")
 
+    def network(scale, readout=None):
+        kind = sparse.csr_array if is_sparse else np.asarray
+        links = [es.Connection("input", "out", kind(w * scale), tau_s=tau_s) for tau_s, w in weights.items()]
+        return es.Network(2, {"out": es.Population(4, cell)}, links, readout)
 
-@settings(max_examples=400)
-@given(TAUS, STATES, STATES, st.sampled_from([0.0, 1.0, 1.3]), st.floats(1e-3, 200))
-def test_no_bound_is_ever_passed(taus, u, current, rest, span):
-    cell = es.LIF(*taus, rest=rest, reset=-1.0)
-    i, cells = float(current * cell.current_gain), cell_table(cell)
-
-    def highest(until):
-        s = np.linspace(0, until, 4000)
-        return (u * np.exp(-s / cell.tau_m) + i * cell.current_response(s)).max()
-
-    bound, wait = bounds(cells, u, i, span)
-    assert highest(span) <= bound + 1e-12
-    assert wait == 0 or highest(min(wait, 1000)) <= cells[0]["bar"] + 1e-12
+    by_peak = network(1.0, es.Readout("out", rule="peak"))
+    heights, over = reference.exact(by_peak, spikes).peak, rng.random(4) < 0.5
+    np.testing.assert_allclose(es.simulate(by_peak, spikes).scores[0], heights, atol=1e-10)
+    scale = np.where(over, 1 + hair, 1 - hair) / np.maximum(heights, 0.05)
+    fired = es.simulate(network(scale), spikes)["out"].unit_counts()[0]
+    assert fired.tolist() == (over & (heights > 0.05)).astype(int).tolist()
 
 
 @given(TAUS, SEEDS, st.sampled_from([1e-3, 1e-6, 1e-9]), st.booleans(), st.sampled_from([0.0, 3.6e7]))
@@ -65,7 +71,7 @@ def test_self_firing_neurons_under_inhibition_match_the_reference(taus, seed):
     rng = np.random.default_rng(seed)
     cell = es.LIF(*taus, rest=rng.uniform(1.01, 1.6), reset=0.0, refractory=1.0)
     network, spikes = one_layer(rng.normal(-0.3, 0.3, (6, 3)), cell), random_spikes(rng, n_events=12, grid=4.0)
-    expected = np.reshape(reference.exact(network, spikes)[0]["out"], (-1, 2))
+    expected = np.reshape(reference.exact(network, spikes).spikes["out"], (-1, 2))
     assert_same_spikes(es.simulate(network, spikes)["out"], *expected.T, 1e-8)
 
 
@@ -83,23 +89,25 @@ def test_a_pattern_ten_hours_later_gives_the_same_spikes(seed):
 
 
 @pytest.mark.parametrize("rest", [0.0, 1.1])
-@pytest.mark.parametrize("density", [0.05, 1.0])
-def test_the_vector_paths_miss_nothing_that_the_plain_one_finds(rest, density):
-    """One odd time constant makes a population take every input through the scalar path, with no horizon."""
+@pytest.mark.parametrize(("density", "n_delays"), [(0.01, 1), (0.1, 1), (1.0, 1), (1.0, 4), (0.3, 1000)])
+def test_a_wide_layer_fires_as_its_neurons_do_alone(rest, density, n_delays):
+    """Each layout of the synapses, with shared constants and with one odd neuron, through bursts and a lull."""
     rng = np.random.default_rng(0)
     weights = rng.normal(0.0, 0.05 / np.sqrt(density), (200, 301)) * (rng.random((200, 301)) < density)
-    links = [es.Connection("input", "out", weights if density == 1 else sparse.csr_array(weights), 0.5)]
-    busy, lull = es.generate.poisson(1, 200, 40.0, 6000.0, rng), slice(2000, 5000)
+    delays = rng.choice(np.linspace(0.5, 4, n_delays), weights.shape)
+    busy, lull = es.generate.poisson(1, 200, 40.0, 3000.0, rng), slice(1000, 2500)
     spikes = busy.where((busy.times < lull.start) | (busy.times > lull.stop) | (rng.random(busy.n_events) < 0.002))
 
-    def run(tau_m):
+    def run(tau_m, neurons=slice(None)):
+        own = weights[:, neurons] if density == 1 else sparse.csr_array(weights[:, neurons])
         cell = es.LIF(tau_m, rest=rest, reset=0.0, refractory=2.0)
-        fired = es.simulate(es.Network(200, {"out": es.Population(301, cell)}, links), spikes)["out"]
-        return fired.where(fired.units > 0)
+        return es.simulate(one_layer(own, cell, delays[:, neurons]), spikes)["out"]
 
-    plain = run(np.append(21.0, np.full(300, 20.0)))
-    assert plain.n_events > 3000
-    assert_same_spikes(run(20.0), plain.times, plain.units, 1e-7)
+    alone = [run(20.0, slice(j, j + 1)).times for j in range(1, 301, 7)]
+    assert sum(map(len, alone)) > 300
+    for fired in (run(20.0), run(np.append(21.0, np.full(300, 20.0)))):
+        for j, times in zip(range(1, 301, 7), alone, strict=True):
+            np.testing.assert_allclose(fired.times[fired.units == j], times, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("size", [1, 2, 300])
@@ -108,12 +116,12 @@ def test_silence_takes_no_work(size, kind, monkeypatch):
     """Three months with two events need no second call of the kernel, even on very little fuel."""
     calls, run_samples = [], driver.run_samples
     monkeypatch.setattr(driver, "_FUEL", 200_000)
-    monkeypatch.setattr(driver, "run_samples", lambda *tables: calls.append(run_samples(*tables)) or DONE)
+    monkeypatch.setattr(driver, "run_samples", lambda *tables: calls.append(run_samples(*tables)) or True)
     network = es.Network(
         1, {"out": es.Population(size)}, [es.Connection("input", "out", kind(np.full((1, size), 0.5)))]
     )
     es.simulate(network, es.Spikes.from_samples([([1.0, 4e9], [0, 0])], 1, 8e9))
-    assert calls == [DONE]
+    assert calls == [True]
 
 
 def test_a_burst_of_simultaneous_inputs_cannot_overflow_the_queue():
@@ -127,7 +135,7 @@ def test_a_burst_of_simultaneous_inputs_cannot_overflow_the_queue():
     np.testing.assert_allclose(50 * es.LIF().kernel(log["out"].times - 1), 1)
 
 
-def chaotic_network(rng, split):
+def chaotic_network(rng, split, background=None):
     """A balanced network, in which a difference in the last bit grows; as one population or as two."""
     weights = sparse.csr_array((rng.random((200, 200)) < 0.15) * np.where(np.arange(200) < 160, 0.08, -0.5)[:, None])
     cell, parts = (
@@ -135,7 +143,7 @@ def chaotic_network(rng, split):
         {"e": slice(160), "i": slice(160, 200)} if split else {"all": slice(200)},
     )
     populations = {
-        name: es.Population(len(range(200)[part]), cell, np.linspace(0, 0.99, 200)[part])
+        name: es.Population(len(range(200)[part]), cell, np.linspace(0, 0.99, 200)[part], background=background)
         for name, part in parts.items()
     }
     links = [es.Connection(a, b, weights[parts[a], parts[b]], 0.3) for a in parts for b in parts]
@@ -148,13 +156,16 @@ def chaotic_network(rng, split):
 @pytest.mark.parametrize("seed", range(40))
 def test_pieces_give_the_spikes_of_one_go_to_the_last_bit(seed):
     rng = np.random.default_rng(seed)
-    network, duration = (chaotic_network(rng, seed % 2), 3000.0) if seed < 4 else (random_network(rng), 100.0)
+    network, duration = (
+        (chaotic_network(rng, seed % 2, NOISE[seed // 2]), 3000.0) if seed < 4 else (random_network(rng), 100.0)
+    )
     spikes = random_spikes(rng, n_events=60, duration=duration, graded=True)
     stream, pieces = es.Stream(network), []
     for until in np.sort([*rng.uniform(0, duration, 12), *spikes.times[::20], 37.0, duration]):
         part = spikes.where((spikes.times >= stream.time) & (spikes.times < until))
         pieces.append(stream.feed(part.times, part.units, until, part.amplitudes))
-    for name, whole in es.simulate(network, spikes).items():
+        stream = [stream, copy.deepcopy(stream), pickle.loads(pickle.dumps(stream))][rng.integers(3)]
+    for name, whole in es.simulate(network, spikes, "event").items():
         assert np.concatenate([piece[name].times for piece in pieces]).tolist() == whole.times.tolist()
         assert np.concatenate([piece[name].units for piece in pieces]).tolist() == whole.units.tolist()
 
@@ -191,14 +202,40 @@ def test_a_long_sample_on_disk_is_never_loaded_whole(tmp_path, monkeypatch):
 
 def test_threads_and_pauses_do_not_change_the_log(monkeypatch):
     rng = np.random.default_rng(0)
-    network, spikes = chaotic_network(rng, True), random_spikes(rng, n_samples=30, duration=300.0)
+    network, spikes = chaotic_network(rng, True, NOISE[1]), random_spikes(rng, n_samples=30, duration=300.0)
     alone = es.simulate(network, spikes, threads=1)
     monkeypatch.setattr(driver, "_FUEL", 3000)
     assert dict(es.simulate(network, spikes, threads=3)) == dict(alone)
 
 
-@pytest.mark.parametrize("n_samples", [1, 400])
-def test_ctrl_c_stops_a_run_that_would_take_days(n_samples, request):
+@pytest.mark.parametrize("seed", range(24))
+def test_threads_that_share_a_sample_give_the_same_log(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    network = chaotic_network(rng, seed % 2, NOISE[seed // 2]) if seed < 4 else random_network(rng)
+    if seed == 4:
+        network = one_layer(es.Convolution(rng.normal(0.5, 1, (9, 1, 2, 2)), (1, 2, 3), padding=2), es.LIF())
+    spikes, probes = random_spikes(rng, duration=500.0), {"record": list(network.populations), "record_times": [1, 99]}
+    alone = es.simulate(network, spikes, "event", threads=1, **probes)
+    monkeypatch.setattr(layout.Layout, "is_worth_a_team", True)
+    monkeypatch.setattr(backend.config, "NUMBA_DEFAULT_NUM_THREADS", 3)
+    monkeypatch.setattr(driver, "_FUEL", 300_000)
+    together = es.simulate(network.replace(), spikes, "event", threads=2 + seed % 2, **probes)
+    assert dict(together) == dict(alone)
+    np.testing.assert_array_equal(together.scores, alone.scores)
+    for name, voltages in alone.voltages.items():
+        np.testing.assert_array_equal(together.voltages[name].values, voltages.values)
+
+
+def test_a_team_stops_at_the_budget(monkeypatch):
+    monkeypatch.setattr(layout.Layout, "is_worth_a_team", True)
+    network = one_layer(np.append(np.zeros(40), 1e9)[None], es.LIF(tau_s=0.0))
+    with pytest.raises(es.SpikeBudgetError):
+        es.simulate(network, es.Spikes.from_samples([([1.0], [0])], 1, 10.0), max_spikes=100, threads=2)
+
+
+@pytest.mark.parametrize(("n_samples", "as_team"), [(1, False), (1, True), (400, False)])
+def test_ctrl_c_stops_a_run_that_would_take_days(n_samples, as_team, request, monkeypatch):
+    monkeypatch.setattr(layout.Layout, "is_worth_a_team", as_team)
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
     network = chaotic_network(np.random.default_rng(0), False)

@@ -1,4 +1,4 @@
-"""The highest voltage of a neuron that does not fire, for the peak readout and for the tempotron rules.
+"""The highest voltage of a neuron that does not fire, for the tempotron rules.
 
 The gaps between inputs do not depend on the weights. So their decay factors are worked out once, and each neuron
 then takes three multiply-adds per input, and no exponential except at the few peaks that matter.
@@ -11,17 +11,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.jit import helper, inlined, kernel
 from eventsim._base.memory import aligned
+from eventsim._base.simd import larger
 from eventsim._base.timing import INSTANT
-from eventsim.backends.event.dynamics import decays, evolve, time_of_peak
-from eventsim.backends.event.layout import cell_table
+from eventsim.backends.event.dynamics import carried, decays, time_of_peak
+from eventsim.backends.event.stages import mode_offsets
+from eventsim.backends.event.tables import TERM
 from eventsim.data.spikes import Spikes
 from eventsim.model.neuron import LIF
 
 INPUT = np.dtype(
     [
-        ("leak", float),  # these three are dynamics.decays over the gap that follows
-        ("response", float),
-        ("fade", float),
+        ("v_decay", float),  # these three are dynamics.decays over the gap that follows
+        ("i_to_v", float),
+        ("i_decay", float),
         ("longest_gap", np.float32),  # rounded up; the exact one is seldom needed, and memory sets the pace
         ("unit", np.uint32),
     ],
@@ -29,6 +31,14 @@ INPUT = np.dtype(
 )
 
 _FORGOTTEN = 1e-30
+
+
+class Constants(NamedTuple):
+    leak_rate: float
+    current_rate: float
+    mode_offset: float
+    jump_gain: float
+    current_gain: float
 
 
 class Trains(NamedTuple):
@@ -39,13 +49,16 @@ class Trains(NamedTuple):
     amplitudes: NDArray[np.float64]  # empty unless graded
     offsets: NDArray[np.int64]
     durations: NDArray[np.float64]
-    cells: NDArray[Any]
+    cell: Constants
+    scratch: NDArray[Any]  # one TERM, for solving crossings
 
     @classmethod
     def of(cls, spikes: Spikes, cell: LIF) -> "Trains":
         amplitudes = np.zeros(0) if spikes.amplitudes is None else spikes.amplitudes.copy()
         inputs = aligned(spikes.n_events, INPUT)
-        trains = cls(inputs, spikes.times, amplitudes, spikes.offsets, spikes.durations, cell_table(cell))
+        rates = (cell.leak_rate, cell.current_rate)
+        constants = Constants(*map(float, (*rates, mode_offsets(*rates), cell.jump_gain, cell.current_gain)))
+        trains = cls(inputs, spikes.times, amplitudes, spikes.offsets, spikes.durations, constants, np.zeros(1, TERM))
         _prepare(trains, spikes.units)
         return trains
 
@@ -68,6 +81,11 @@ class Peak(NamedTuple):
 
 
 @inlined
+def decays_over(cell: Constants, gap: float) -> tuple[float, float, float]:
+    return decays(cell.leak_rate, cell.current_rate, cell.mode_offset, gap)
+
+
+@inlined
 def gap_after(trains: Trains, sample: int, e: int) -> float:
     """From input e to the next, or to the end of the sample; 0 within an instant."""
     later = trains.times[e + 1] if e + 1 < trains.offsets[sample + 1] else trains.durations[sample]
@@ -84,7 +102,7 @@ def _prepare(trains: Trains, units: NDArray[np.uint32]) -> None:
     for sample in range(len(trains.durations)):
         for e in range(trains.offsets[sample], trains.offsets[sample + 1]):
             event, gap = trains.inputs[e], gap_after(trains, sample, e)
-            event.leak, event.response, event.fade = decays(trains.cells[0], gap)
+            event.v_decay, event.i_to_v, event.i_decay = decays_over(trains.cell, gap)
             event.longest_gap, event.unit = gap * (1.0 + 2.0**-22), units[e]
 
 
@@ -98,24 +116,25 @@ def _find_peaks(trains: Trains, weights: Any, times: Any, heights: Any) -> None:
 
 
 @helper
-def free_peak(cell: Any, u: float, i: float, span: float) -> tuple[float, float]:
-    """When within ``span`` a neuron left alone in state (u, i) is highest, and how high, if that is above rest."""
+def free_peak(cell: Any, u: float, i: float, gap: float) -> tuple[float, float]:
+    """When within ``gap`` a neuron left alone in state (u, i) is highest, and how high, if that is above rest."""
     if i <= max(cell.leak_rate * u, 0.0):
         return 0.0, u
-    delay = min(time_of_peak(cell, u, i), span)
-    return delay, evolve(cell, u, i, delay)[0]
+    delay = min(time_of_peak(cell.leak_rate, cell.current_rate, u, i), gap)
+    v_decay, i_to_v, _ = decays_over(cell, delay)
+    return delay, v_decay * u + i_to_v * i
 
 
 @inlined
 def highest_in_gap(leak_rate: float, event: Any, u: float, i: float) -> float:
     """A bound on any voltage above rest before the next input: the tangent, since u is concave while it rises."""
-    return u + max(i - leak_rate * u, 0.0) * event.longest_gap
+    return u + larger(i - leak_rate * u, 0.0) * event.longest_gap
 
 
 @helper
 def find_peak(trains: Trains, sample: int, weights: Any, floor: float, first: bool) -> Peak:
     """The highest voltage above ``floor`` >= 0, or the first gap that passes it. Its index is -1 if there is none."""
-    cell, start = trains.cells[0], trains.offsets[sample]
+    cell, start = trains.cell, trains.offsets[sample]
     inputs = trains.inputs[start : trains.offsets[sample + 1]]
     leak_rate, jump_gain, current_gain = cell.leak_rate, cell.jump_gain, cell.current_gain
     best = Peak(-1, 0.0, floor, 0.0, 0.0)
@@ -130,9 +149,7 @@ def find_peak(trains: Trains, sample: int, weights: Any, floor: float, first: bo
                 best = Peak(start + e, delay, height, u + jump, i + kick)
                 if first:
                     break
-        # Written so that u and i each wait on a single multiply-add from one input to the next.
-        u = u * event.leak + ((i + kick) * event.response + jump * event.leak)
-        i = i * event.fade + kick * event.fade
+        u, i = carried(event.v_decay, event.i_to_v, event.i_decay, u, i, jump, kick)
     return best
 
 
@@ -142,12 +159,12 @@ def add_kernels(trains: Trains, sample: int, index: int, delay: float, scale: fl
 
     Later inputs are left out. This is the gradient of the voltage at that time with respect to the weights.
     """
-    cell, start = trains.cells[0], trains.offsets[sample]
-    leak, response, _ = decays(cell, delay)
+    cell, start = trains.cell, trains.offsets[sample]
+    v_decay, i_to_v, _ = decays_over(cell, delay)
     for e in range(index, start - 1, -1):
         event = trains.inputs[np.uint64(e)]
         if e < index:
-            leak, response = leak * event.leak, leak * event.response + response * event.fade
-        total[event.unit] += scale * amplitude_of(trains, e) * (cell.jump_gain * leak + cell.current_gain * response)
-        if leak + response < _FORGOTTEN:
+            v_decay, i_to_v = v_decay * event.v_decay, v_decay * event.i_to_v + i_to_v * event.i_decay
+        total[event.unit] += scale * amplitude_of(trains, e) * (cell.jump_gain * v_decay + cell.current_gain * i_to_v)
+        if v_decay + i_to_v < _FORGOTTEN:
             break

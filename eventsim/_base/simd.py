@@ -1,0 +1,217 @@
+"""Eight numbers side by side, for kernels. LLVM turns them into whatever vector instructions the processor has.
+
+Arithmetic and comparisons work on them as on floats, and a float beside them counts for every lane. The functions here
+take either, so that a formula is written once for one neuron and for eight.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+LANES = 8
+
+_DOUBLES, _BITS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(1), LANES)
+_INT64 = ir.IntType(64)
+_LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10  # the first times any exponent is exact
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the lowest bits
+
+
+class _Lanes(types.Type):
+    pass
+
+
+lanes, mask = _Lanes("lanes"), _Lanes("lane_mask")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _DOUBLES if kind == lanes else _BITS)
+
+
+def _like(value: Any, element: Any) -> Any:
+    """The type with as many lanes as ``value``, of this element."""
+    return ir.VectorType(element, LANES) if isinstance(value.type, ir.VectorType) else element
+
+
+def _constant(like: Any, number: float) -> Any:
+    return ir.Constant(like.type, [number] * LANES if isinstance(like.type, ir.VectorType) else number)
+
+
+def _alike(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    """Numbers as floats, and as lanes if any of the values is."""
+    results = []
+    for kind, value in zip(kinds, values, strict=True):
+        if isinstance(kind, types.Number):
+            value = context.cast(builder, value, kind, types.float64)
+            if any(isinstance(each, _Lanes) for each in kinds):
+                value = _spread(builder, value)
+        results.append(value)
+    return results
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(_DOUBLES, None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None))
+
+
+def _call(builder: Any, name: str, *arguments: Any, returns: Any = None) -> Any:
+    suffix = "v8f64" if isinstance(arguments[0].type, ir.VectorType) else "f64"
+    prototype = ir.FunctionType(returns or arguments[0].type, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{suffix}"), arguments)
+
+
+def _operator(function: Any, result: Any, build: Callable[..., Any]) -> None:
+    class Typing(AbstractTemplate):
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            return result(*kinds) if any(isinstance(kind, _Lanes) for kind in kinds) else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return build(builder, *_alike(context, builder, signature.args, values))
+
+    infer_global(function)(Typing)
+    for kinds in ((_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes)):
+        lower_builtin(function, *kinds)(lower)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _operator(getattr(operator, _prefix + _name), lanes, getattr(ir.IRBuilder, _instruction))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
+    _operator(getattr(operator, _name), mask, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b))
+_operator(operator.and_, mask, ir.IRBuilder.and_)
+
+
+def _function(result: Any = None) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function for kernels of one that writes its instructions. By default it gives lanes if it gets any."""
+
+    def decorate(build: Callable[..., Any]) -> Any:
+        def typed(typing_context: Any, *kinds: Any) -> Any:
+            def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+                return build(builder, *_alike(context, builder, kinds, cgutils.unpack_tuple(builder, packed[0])))
+
+            usual = lanes if any(isinstance(kind, _Lanes) for kind in kinds) else types.float64
+            return (result or usual)(types.StarArgTuple(kinds)), generate
+
+        typed.__name__ = build.__name__
+        return intrinsic(typed)
+
+    return decorate
+
+
+def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
+    """By Estrin's scheme, in which few operations wait for each other."""
+    terms = [_constant(x, coefficient) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = [terms[k : k + 2] for k in range(0, len(terms), 2)]
+        terms = [_call(builder, "fmuladd", pair[1], x, pair[0]) if pair[1:] else pair[0] for pair in pairs]
+        x = builder.fmul(x, x)
+    return terms[0]
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """``2^n exp(r)``, with ``r`` small enough for a Taylor series. Below -600 it stays at exp(-600)."""
+    x = _larger(builder, x, _constant(x, -600.0))
+    rounded = _call(builder, "fmuladd", x, _constant(x, 1 / math.log(2)), _constant(x, _ROUNDER))
+    n = builder.fsub(rounded, _constant(x, _ROUNDER))
+    r = _call(builder, "fmuladd", n, _constant(x, -_LN2_HIGH), x)
+    r = _call(builder, "fmuladd", n, _constant(x, -_LN2_LOW), r)
+    series = _polynomial(builder, r, [1 / math.factorial(k) for k in range(1, 14)])
+    series = builder.bitcast(_call(builder, "fmuladd", series, r, _constant(x, 1.0)), _like(x, _INT64))
+    exponent = builder.shl(builder.bitcast(rounded, series.type), _constant(series, 52))
+    return builder.bitcast(builder.add(series, exponent), x.type)
+
+
+larger, smaller, exp = _function()(_larger), _function()(_smaller), _function()(_exp)
+
+
+@_function()
+def mean_decay(builder: Any, x: Any) -> Any:
+    """``(1 - exp(-x)) / x`` for ``x >= 0``, without loss of digits near 0."""
+    minus_x = builder.fsub(_constant(x, 0.0), x)
+    near = _polynomial(builder, minus_x, [1 / math.factorial(k) for k in range(1, 14)])
+    far = builder.fdiv(builder.fsub(_constant(x, 1.0), _exp(builder, minus_x)), x)
+    return builder.select(builder.fcmp_ordered("<", x, _constant(x, 0.35)), near, far)
+
+
+@_function()
+def exponential_draw(builder: Any, counter: Any) -> Any:
+    """A standard exponential number for each whole ``counter`` below 2^53: minus the log of SplitMix64's output."""
+    bits = builder.fptosi(counter, _like(counter, _INT64))
+    for factor, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
+        bits = builder.mul(bits, _constant(bits, factor - 2**64))
+        bits = builder.xor(bits, builder.lshr(bits, _constant(bits, shift)))
+    odd = builder.or_(builder.lshr(bits, _constant(bits, 11)), _constant(bits, 1))
+    bits = builder.bitcast(builder.sitofp(odd, counter.type), bits.type)  # of the uniform number times 2^53
+    # As 2^n m, with m within a factor of sqrt(2) of 1. Then log(m) = 2 atanh(z) for z = (m - 1) / (m + 1).
+    n = builder.ashr(builder.sub(bits, _constant(bits, 0x3FE6A09E667F3BCD)), _constant(bits, 52))
+    m = builder.bitcast(builder.sub(bits, builder.shl(n, _constant(bits, 52))), counter.type)
+    z = builder.fdiv(builder.fsub(m, _constant(m, 1.0)), builder.fadd(m, _constant(m, 1.0)))
+    log_m = builder.fmul(z, _polynomial(builder, builder.fmul(z, z), [-2 / (2 * k + 1) for k in range(8)]))
+    halvings = builder.sitofp(builder.sub(_constant(n, 53), n), m.type)
+    return _call(builder, "fmuladd", halvings, _constant(m, math.log(2)), log_m)
+
+
+@_function()
+def magnitude(builder: Any, x: Any) -> Any:
+    return _call(builder, "fabs", x)
+
+
+@_function()
+def where(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
+    return builder.select(condition, yes, no)
+
+
+@_function(types.boolean)
+def anywhere(builder: Any, condition: Any) -> Any:
+    if not isinstance(condition.type, ir.VectorType):
+        return condition
+    return builder.icmp_unsigned("!=", builder.bitcast(condition, ir.IntType(LANES)), ir.IntType(LANES)(0))
+
+
+@_function(types.int64)
+def bits_of(builder: Any, condition: Any) -> Any:
+    """Bit k is set where lane k holds."""
+    return builder.zext(builder.bitcast(condition, ir.IntType(LANES)), _INT64)
+
+
+@_function(types.int64)
+def count_of(builder: Any, condition: Any) -> Any:
+    return builder.zext(builder.ctpop(builder.bitcast(condition, ir.IntType(LANES))), _INT64)
+
+
+@_function(lanes)
+def spread(builder: Any, number: Any) -> Any:
+    """The number in every lane."""
+    return _spread(builder, number)
+
+
+@_function(lanes)
+def counting_from(builder: Any, first: Any) -> Any:
+    return builder.fadd(_spread(builder, first), ir.Constant(_DOUBLES, [float(k) for k in range(LANES)]))
+
+
+@_function(types.float64)
+def least(builder: Any, values: Any) -> Any:
+    return _call(builder, "vector.reduce.fmin", values, returns=ir.DoubleType())
+
+
+@_function(lanes)
+def packed(builder: Any, values: Any, condition: Any) -> Any:
+    """The lanes where the condition holds, moved to the front."""
+    return _call(builder, "experimental.vector.compress", values, condition, _constant(values, 0.0))

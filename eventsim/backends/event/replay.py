@@ -1,0 +1,153 @@
+"""Taking one flagged neuron through a window exactly: input by input, and from crossing to crossing.
+
+Within an instant the refractory time ends, then all inputs are added, then the threshold is tested. What happens up to
+any time depends only on what came before it, to the last bit.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from eventsim._base.jit import helper, inlined
+from eventsim._base.simd import smaller
+from eventsim._base.timing import INSTANT
+from eventsim._base.vectors import appended, reserve, view
+from eventsim.backends.event.arrivals import delayed
+from eventsim.backends.event.dynamics import Membrane, after, approach, first_crossing, may_cross, move_on, stay
+from eventsim.backends.event.measuring import probe_until, raise_peak
+from eventsim.backends.event.sorting import sort_events
+from eventsim.backends.event.state import NEAR, enqueue, read_state, watch, write_state
+from eventsim.backends.event.tables import DENSE, FIRE, FREE, HOLD, NO_TERM, PEAK, PROBE, SHUNT, OverBudgetError
+
+
+@helper
+def replay_flagged(run: Any, stage: Any, links: Any, start: float, cut: float) -> None:
+    for k in range(stage.flagged.length):
+        j = np.int64(view(stage.flagged)[k])
+        _line_up(run, stage, links, j)
+        _replay(run, stage, j, start, cut)
+    stage.flagged.length = stage.collected.length = 0
+
+
+@inlined
+def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
+    """Put neuron j's own arrivals in the stage's ``arrivals``, in order of time."""
+    neuron, collected, stage.arrivals.length = view(stage.neurons)[j], view(stage.collected), 0
+    count, place, in_order = np.int64(neuron.n_arrivals), np.int64(neuron.last_arrival), neuron.n_arrivals < 2
+    arrivals = reserve(stage.arrivals, count)
+    for k in range(count - 1, -1, -1):
+        arrivals[k] = collected[place]
+        place, arrivals[k].index = np.int64(collected[place].index), 0
+    for k in range(stage.first_link, stage.last_link):
+        link = links[k]
+        column, n_rows = j - link.first_target, link.rows.length
+        if link.kind == DENSE and n_rows and 0 <= column < link.row_length:
+            stage.arrivals.length, in_order = count, count == 0
+            arrivals, rows, weights, term = (
+                reserve(stage.arrivals, count + n_rows),
+                view(link.rows),
+                view(link.weights),
+                link.term,
+            )
+            for r in range(n_rows):
+                arrival, row = arrivals[count + r], rows[r]
+                arrival.time, arrival.carry, arrival.index, arrival.term = row.time, row.carry, 0, term
+                arrival.weight = weights[row.start + column] * row.amplitude
+            count += n_rows
+    stage.arrivals.length = count
+    stage.replayed += count
+    if not in_order:
+        sort_events(stage.arrivals, run)
+
+
+@inlined
+def _replay(run: Any, stage: Any, j: int, start: float, cut: float) -> None:
+    neuron, cell = view(stage.neurons)[j], view(stage.cells)[j if stage.cells.length > 1 else 0]
+    arrivals, count, purpose, probe = view(stage.arrivals), stage.arrivals.length, stage.purpose, stage.probe
+    membrane, u = read_state(stage, j, start)
+    t, carry, k, is_miss = start, 0.0, 0, True
+    release, threshold = neuron.release, view(stage.thresholds)[j] if purpose == PEAK else cell.threshold
+    while True:
+        next_time = smaller(arrivals[k].time if k < count else np.inf, np.inf if release == FREE else release)
+        stop = smaller(next_time, cut)
+        elapsed, fires = stop - t, False
+        if release == FREE:
+            gap, slope, bend = approach(membrane, u, threshold)
+            if may_cross(gap, slope, bend, elapsed):
+                if purpose != PEAK:
+                    wait = first_crossing(membrane, u, threshold, elapsed)
+                    fires = t + wait < cut and (t + wait) * (1.0 + INSTANT) < next_time
+                    elapsed, stop = (wait, t + wait) if fires else (elapsed, stop)
+                elif t * (1.0 + INSTANT) < next_time:
+                    raise_peak(stage, run.sample, j, membrane, u, t, elapsed)
+                    threshold = view(stage.thresholds)[j]
+                stay(membrane)
+        if purpose == PROBE:
+            is_held = release != FREE and cell.reset_kind == HOLD
+            u_shown = cell.reset if is_held else u
+            probe = probe_until(stage, run.sample, j, probe, membrane, u_shown, t, stop, is_held)
+            stay(membrane)
+        if not fires and next_time >= cut:
+            break
+        if elapsed > 0:
+            u = after(membrane, u, elapsed)
+            move_on(membrane)
+            t, carry = stop, 0.0
+
+        if fires:
+            u, release = _fire(run, stage, j, cell, membrane, u, t, carry)
+            is_miss = False
+            continue
+        instant_end = t * (1.0 + INSTANT)
+        if FREE < release <= instant_end:
+            u = cell.reset if cell.reset_kind == HOLD else u  # which also drops the jumps that came meanwhile
+            carry, release, is_miss = neuron.release_carry + (release - t), FREE, False
+        while k < count and arrivals[k].time <= instant_end:
+            arrival = arrivals[k]
+            carry, k = arrival.carry + (arrival.time - t), k + 1
+            if release == np.inf:
+                continue
+            if arrival.term == NO_TERM:
+                u += arrival.weight
+            else:
+                term = membrane.terms[arrival.term]
+                term.value = term.later = term.value + arrival.weight * term.gain
+                u += arrival.weight * term.jump
+
+    write_state(stage, j, t, membrane, u)
+    neuron.release, view(stage.slack)[j] = release, np.inf
+    if purpose == PROBE:
+        return
+    stage.new_misses += is_miss
+    view(stage.thresholds)[j] = threshold if release == FREE else np.inf
+    if release != FREE:
+        enqueue(stage, j, release)
+    elif cut < stage.horizon * (1.0 - 2 * INSTANT):
+        watch(stage, j, t, membrane, u, cut)
+    else:  # the next window begins with a sweep
+        view(stage.slack)[j] = NEAR
+
+
+@inlined
+def _fire(
+    run: Any, stage: Any, j: int, cell: Any, membrane: Membrane, u: float, t: float, carry: float
+) -> tuple[float, float]:
+    """Log a spike. Returns the voltage after it, and the neuron's release."""
+    time = t + carry
+    carry -= time - t
+    if stage.purpose == FIRE:
+        if stage.fired.length > run.max_spikes * stage.spike_counts.length:
+            run.culprit, run.culprit_neuron = stage.source, j
+            raise OverBudgetError
+        spike = appended(stage.fired)
+        spike.time, spike.carry, spike.index = time, carry, j
+    for r in range(membrane.n_terms):
+        term = membrane.terms[r]
+        term.value = term.later = term.value + view(stage.at_spike)[r * stage.width + j * stage.stride]
+    if cell.reset_kind == SHUNT:
+        return u, np.inf
+    u = cell.reset if cell.reset_kind == HOLD else u - cell.reset
+    if cell.refractory == 0:
+        return u, FREE
+    release, view(stage.neurons)[j].release_carry = delayed(time, carry, cell.refractory)
+    return u, release
