@@ -1,19 +1,24 @@
-"""The event backend beside Brian2 standalone and NEST's precise model, on one thread.
+"""The event backend beside Brian2 standalone, and with --nest beside NEST's precise model, on one thread.
 
-python benchmarks/networks.py --peers PYTHON_WITH_BRIAN2_AND_NEST
+python benchmarks/networks.py --peers PYTHON_WITH_BRIAN2_AND_NEST [--scale 10] [--nest]
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
-import workloads
 from common import best_of, row, run_peer, shown, table
+from workloads import WORKLOADS, as_eventsim, flat
 
 import eventsim as es
 
+FOR_NEST = ["layer", "sparse", "balanced", "CUBA"]
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--peers", help="an interpreter that has brian2 and nest-simulator; without it only we are timed")
-parser.add_argument("--only", nargs="+", default=["layer", "sparse", "balanced"])
+parser.add_argument("--only", nargs="+", choices=WORKLOADS)
+parser.add_argument("--nest", action="store_true")
+parser.add_argument("--scale", type=int, default=1, help="a factor for the number of neurons")
 parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 
@@ -21,23 +26,27 @@ arguments = parser.parse_args()
 def agreement(ours, theirs, until):
     """The share of our spikes before `until` that the peer has within a nanosecond."""
     early = ours.times < until
-    keys = np.sort(theirs["units"] * 1e5 + theirs["times"])
-    wanted = ours.units[early] * 1e5 + ours.times[early]
-    return np.mean(np.searchsorted(keys, wanted + 2e-6) > np.searchsorted(keys, wanted - 2e-6))
+    keys = np.sort(theirs["units"] * 1e4 + theirs["times"])
+    wanted = ours.units[early] * 1e4 + ours.times[early]
+    return np.mean(np.searchsorted(keys, wanted + 1e-6) > np.searchsorted(keys, wanted - 1e-6))
 
 
-table("Workload", "eventsim", "Brian2", "ratio", "NEST", "ratio", "Spikes: ours, Brian2, NEST", "Also in NEST")
-for name in arguments.only:
-    workload = getattr(workloads, name)(np.random.default_rng(arguments.seed))
-    network, spikes = workloads.as_eventsim(workload)
-    seconds, log = best_of(lambda network=network, spikes=spikes: es.simulate(network, spikes, threads=1))
-    ours = log["net"]
+ratios = []
+table("Workload", "eventsim", "Spikes", "NEST" if arguments.nest else "Brian2", "Its spikes", "Ratio")
+for name in arguments.only or (FOR_NEST if arguments.nest else WORKLOADS):
+    workload = WORKLOADS[name](np.random.default_rng(arguments.seed), arguments.scale)
+    seconds, log = best_of(partial(es.simulate, *as_eventsim(workload), threads=1), 5 if arguments.scale == 1 else 2)
+    count = sum(spikes.n_events for spikes in log.values())
     if not arguments.peers:
-        row(name, shown(seconds), "", "", "", "", f"{ours.n_events:,}", "")
+        row(name, shown(seconds), f"{count:,}", "", "", "")
         continue
-    brian, nest = (run_peer(arguments.peers, peer, workload) for peer in ("brian2_standalone", "nest_precise"))
-    counts = [ours.n_events, len(brian["times"]), len(nest["times"])]
-    assert np.ptp(counts) < 0.1 * counts[0], f"the simulators disagree: {counts}"
-    until = 100.0 if name == "balanced" else workload["duration"]  # it is chaotic
-    timings = [cell for peer in (brian, nest) for cell in (shown(peer["seconds"]), f"{peer['seconds'] / seconds:.1f}x")]
-    row(name, shown(seconds), *timings, ", ".join(f"{n:,}" for n in counts), f"{agreement(ours, nest, until):.2%}")
+    peer = run_peer(arguments.peers, "nest_precise" if arguments.nest else "brian2_standalone", flat(workload))
+    assert abs(len(peer["times"]) - count) < 0.1 * count, f"the simulators disagree: {count}, {len(peer['times'])}"
+    theirs = f"{len(peer['times']):,}"
+    if arguments.nest:
+        until = 100.0 if workload["rest"] > 1 else workload["duration"]  # those that fire by themselves are chaotic
+        theirs += f"; {agreement(log['net'], peer, until):.2%} of ours before {until:g} ms"
+    ratios.append(peer["seconds"] / seconds)
+    row(name, shown(seconds), f"{count:,}", shown(peer["seconds"]), theirs, f"{ratios[-1]:.1f}x")
+if ratios:
+    print(f"\nThe geometric mean of the ratios is {np.exp(np.log(ratios).mean()):.1f}x.")

@@ -5,36 +5,45 @@ import tempfile
 
 import brian2 as b2
 import numpy as np
-from workloads import TAU_M, TAU_S, V0, synapses
+from workloads import ADAPTATION_TAU, slope_per_weight, synapses
 
 workload = dict(np.load(sys.argv[1]))
 b2.set_device("cpp_standalone", build_on_run=False)
 b2.defaultclock.dt = 0.1 * b2.ms
-equations = f"""
-dv/dt = (g - (v - {workload["rest"]})) / ({TAU_M} * ms) : 1 (unless refractory)
-dg/dt = -g / ({TAU_S} * ms) : 1
-"""
-refractory = float(workload["refractory"]) * b2.ms
-neurons = b2.NeuronGroup(
-    int(workload["size"]), equations, "exact", threshold="v >= 1", reset="v = 0", refractory=refractory
-)
+tau_m, links = workload["tau_m"], list(synapses(workload))
+currents = {tau_s: f"g{k}" for k, tau_s in enumerate({link[1] for link in links})}
+leak = "" if np.isinf(tau_m).all() else f" - (v - {workload['rest']}) / {'tau_m' if tau_m.ndim else tau_m}"
+drive = f" + {workload['drive']}" if workload["drive"] else ""
+equations = [f"dv/dt = ({' + '.join(currents.values())}{leak}{drive}) / ms : 1 (unless refractory)"]
+equations += [f"d{name}/dt = -{name} / ({tau_s} * ms) : 1" for tau_s, name in currents.items()]
+equations += ["tau_m : 1 (constant)"] * tau_m.ndim
+rules = {"threshold": "v >= 1", "reset": "v = 0", "refractory": float(workload["refractory"]) * b2.ms}
+if workload["adaptation"]:
+    equations.append(f"db/dt = -b / ({ADAPTATION_TAU} * ms) : 1")
+    rules |= {"threshold": "v >= 1 + b", "reset": f"v = 0; b += {workload['adaptation']}"}
+neurons = b2.NeuronGroup(int(workload["size"]), "\n".join(equations), ("exact", "euler"), namespace={}, **rules)
 neurons.v = workload["v_init"]
+if tau_m.ndim:
+    neurons.tau_m = tau_m
 monitor = b2.SpikeMonitor(neurons)
 network = b2.Network(neurons, monitor)
-for is_input, sources, targets, weights in synapses(workload):
+for is_input, tau_s, sources, targets, weights, delays in links:
     source = neurons
     if is_input:
         source = b2.SpikeGeneratorGroup(int(workload["n_inputs"]), workload["units"], workload["times"] * b2.ms)
         network.add(source)
-    link = b2.Synapses(source, neurons, "w : 1", on_pre="g += w", delay=float(workload["delay"]) * b2.ms)
+    delay = None if delays.ndim else float(delays) * b2.ms
+    link = b2.Synapses(source, neurons, "w : 1", on_pre=f"{currents[tau_s]} += w", delay=delay)
     link.connect(i=sources, j=targets)
-    link.w = weights * V0 * (TAU_M - TAU_S) / TAU_S
+    link.w = weights * slope_per_weight(tau_m[targets] if tau_m.ndim else tau_m, tau_s)
+    if delays.ndim:
+        link.delay = delays * b2.ms
     network.add(link)
-network.run(float(workload["duration"]) * b2.ms)
+network.run(float(workload["duration"]) * b2.ms, namespace={})
 with tempfile.TemporaryDirectory() as folder:
     b2.device.build(directory=folder, run=False)
     seconds = []
-    for _ in range(5):
+    while len(seconds) < 5 and sum(seconds) < 10:
         b2.device.run(with_output=False)
         seconds.append(b2.device._last_run_time)
     np.savez(sys.argv[2], seconds=min(seconds), times=monitor.t / b2.ms, units=np.array(monitor.i))

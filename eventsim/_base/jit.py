@@ -60,7 +60,7 @@ def _cached(function: Any, **options: Any) -> Any:
 
 def kernel(function: Function) -> Function:
     """A function that Python calls."""
-    return _cached(function, _nrt=False)
+    return _cached(function, _nrt=False, forceinline=False)
 
 
 def parallel_kernel(function: Function) -> Function:
@@ -88,8 +88,8 @@ def set_threads(count: int) -> None:
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call."""
-    return cast(Function, numba.njit(**_HELPER)(function))
+    """A function that only kernels call. It stays apart from them, so that its loops have the registers to themselves."""
+    return cast(Function, numba.njit(forceinline=False, **_HELPER)(function))
 
 
 def inlined(function: Function) -> Function:

@@ -33,6 +33,7 @@ TRAINS_FIELDS = {
     "strengths": FLOATS,
     "counters": FLOATS,
     "next_times": FLOATS,
+    "busy": INDICES,  # scratch: the lanes that have more to draw
     "times": FLOATS,  # these three: the events that were last drawn, in no order
     "neurons": INDICES,
     "amounts": FLOATS,
@@ -41,7 +42,7 @@ TRAINS = record(**TRAINS_FIELDS)
 
 
 def train_constants(parts: Sequence[tuple[str, int, Poisson | None]], number: int) -> dict[str, NDArray[Any]]:
-    """The constant vectors for background ``number`` of some populations in a row, each ``(name, size, background)``."""
+    """The constant vectors for background ``number`` of populations in a row, each ``(name, size, background)``."""
     columns: dict[str, list[NDArray[Any]]] = {"keys": [], "intervals": [], "strengths": []}
     for name, size, background in [*parts, ("", -sum(size for _, size, _ in parts) % LANES, None)]:
         rates = np.full(size, 0.0 if background is None else background.rate)
@@ -76,24 +77,38 @@ def start_trains(trains: Any, seed: int, sample: int) -> float:
 
 @helper
 def draw(trains: Any, low: int, high: int, before: float) -> float:
-    """List the events of the neurons ``[low, high)`` that come ``before`` a time. Returns the time of the next one."""
+    """List the events of the neurons ``[low, high)`` that come ``before`` a time. Returns the time of the next one.
+
+    It goes in rounds, each of which takes one event from every train that has one, so that no draw waits for another.
+    """
     counters, next_times, intervals = view(trains.counters), view(trains.next_times), view(trains.intervals)
-    count, earliest = 0, spread(np.inf)
+    busy, strengths, n_busy, count = reserve(trains.busy, high - low), view(trains.strengths), 0, 0
     for j in range(low, high, LANES):
-        time = load(next_times, j)
-        if anywhere(time < before):
-            counter, interval, strength = load(counters, j), load(intervals, j), load(view(trains.strengths), j)
-            while anywhere(time < before):
-                due = time < before
-                trains.times.length = trains.neurons.length = trains.amounts.length = count
-                store(reserve(trains.times, count + 2 * LANES), count, packed(time, due))
-                store(reserve(trains.neurons, count + 2 * LANES), count, packed(counting_from(j), due))
-                store(reserve(trains.amounts, count + 2 * LANES), count, packed(strength, due))
-                count += count_of(due)
-                counter = where(due, counter + 1.0, counter)
-                time = where(due, time + exponential_draw(counter) * interval, time)
-            store(counters, j, counter)
-            store(next_times, j, time)
-        earliest = smaller(earliest, time)
+        busy[n_busy] = j
+        n_busy += anywhere(load(next_times, j) < before)
+    while n_busy:
+        trains.times.length = trains.neurons.length = trains.amounts.length = count
+        room, n_waiting, n_busy = count + (n_busy + 1) * LANES, n_busy, 0
+        times, neurons, amounts = (
+            reserve(trains.times, room),
+            reserve(trains.neurons, room),
+            reserve(trains.amounts, room),
+        )
+        for k in range(n_waiting):
+            j = np.int64(busy[k])
+            time, counter = load(next_times, j), load(counters, j)
+            due = time < before
+            store(times, count, packed(time, due))
+            store(neurons, count, packed(counting_from(j), due))
+            store(amounts, count, packed(load(strengths, j), due))
+            count += count_of(due)
+            store(counters, j, where(due, counter + 1.0, counter))
+            store(next_times, j, where(due, time + exponential_draw(counter + 1.0) * load(intervals, j), time))
+        for k in range(n_waiting):
+            busy[n_busy] = first = busy[k]
+            n_busy += anywhere(load(next_times, first) < before)
     trains.times.length = trains.neurons.length = trains.amounts.length = count
+    earliest = spread(np.inf)
+    for j in range(low, high, LANES):
+        earliest = smaller(earliest, load(next_times, j))
     return least(earliest)

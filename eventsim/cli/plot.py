@@ -14,7 +14,9 @@ def plot(
     file: Annotated[Path, typer.Argument(help="A recording, a log or a model.", show_default=False)],
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture: .png .pdf .svg .jpg .webp")],
     kind: Annotated[str | None, typer.Option(help=_KINDS)] = None,
-    population: Annotated[str | None, typer.Option(help="Default: a log's last, or a model's first.")] = None,
+    population: Annotated[
+        str | None, typer.Option(help="Default: all in a raster, else a log's last or a model's first.")
+    ] = None,
     sample: Annotated[int | None, typer.Option(help="Counted from 0. Default: the first, or for a raster all.")] = None,
     window: Annotated[tuple[float, float] | None, typer.Option(metavar="START STOP", help="The ms to show.")] = None,
     neurons: Annotated[

@@ -14,10 +14,11 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
 from eventsim.data.outofcore.lazy import blocks
 from eventsim.data.spikes import Spikes
-from eventsim.plot.style import BLUE, checked_index, draw_tiles, literal, prepared, spikes_of
+from eventsim.plot.style import BLUE, checked_index, color_of, draw_tiles, literal, prepared, spikes_of
 
 _MOST_MARKS = 20_000  # past this, marks hide each other and are slow, so events are counted in pixels
 _PIXELS = (400, 900)
+_RATE_BINS = 200
 
 Window = tuple[float, float]
 
@@ -71,9 +72,54 @@ def raster(
     ax.set(
         xlim=(start, stop),
         ylim=(-0.5, spikes.n_units - 0.5),
-        xlabel="time (ms)" if len(spikes) == 1 else f"time (ms), {len(spikes):,} samples end to end",
+        xlabel=_time_label(len(spikes)),
         ylabel=literal(f"neuron of {population or list(data)[-1]}") if isinstance(data, Log) else "unit",
     )
+    return ax
+
+
+def activity(log: Log, ax: Axes | None = None, *, window: Window | None = None, neurons: int = 400) -> Axes:
+    """The rasters of all populations of a log, stacked, with their mean rates beneath. Samples lie end to end.
+
+    Args:
+        log: of a simulation.
+        ax: where to draw; by default in a new figure.
+        window: the ms to show, counted from the start of the first sample.
+        neurons: about how many to show, evenly spread. The rates count all.
+
+    Returns:
+        The axes, whose two `child_axes` hold the rasters and the rates.
+
+    Example:
+        >>> noisy = es.Population(50, background=es.Poisson(1000.0, 0.05))
+        >>> ax = es.plot.activity(es.simulate(es.Network(0, {"a": noisy, "b": noisy}), duration=200.0))
+    """
+    starts = np.append(0, np.cumsum(spikes_of(log, None).durations))
+    span = _checked_window(window, starts[-1])
+    shown = np.flatnonzero((starts[:-1] < span[1]) & (starts[1:] > span[0]))
+    ax = prepared(ax, (9, 5))
+    ax.set_axis_off()
+    above, below = (prepared(ax.inset_axes(bounds)) for bounds in ((0, 0.3, 1, 0.7), (0, 0, 1, 0.26)))
+    roots = np.sqrt([spikes.n_units for spikes in log.values()])  # so that small populations still get a band
+    edges = np.append(0, np.cumsum(roots)) / roots.sum()
+    for k, (spikes, top, height) in enumerate(zip(log.values(), edges, np.diff(edges), strict=False)):
+        every = math.ceil(spikes.n_units / max(neurons * height, 1))
+        rows = -(-spikes.n_units // every)
+        counts, marked = np.zeros(_RATE_BINS), np.zeros((rows, 4 * _PIXELS[1]), bool)
+        for times, units in _laid_out(spikes[shown], starts[shown], span):
+            counts += np.bincount(_bins(times, span, _RATE_BINS), minlength=_RATE_BINS)
+            chosen = units % every == 0
+            marked[units[chosen] // every, _bins(times[chosen], span, marked.shape[1])] = True
+        row, column = np.nonzero(marked)
+        above.plot(
+            span[0] + (column + 0.5) * (span[1] - span[0]) / marked.shape[1], top + height * (1 - (row + 0.5) / rows),
+            "|", color=color_of(k), ms=float(np.clip(150 * height / rows, 1.2, 10)), rasterized=len(row) > _MOST_MARKS,
+        )  # fmt: skip
+        rates = 1000 * counts / spikes.n_units / ((span[1] - span[0]) / _RATE_BINS)
+        below.stairs(rates, np.linspace(*span, _RATE_BINS + 1), color=color_of(k), baseline=None)
+    above.set_yticks((edges[1:] + edges[:-1]) / 2, list(map(literal, log)))
+    above.set(xlim=span, ylim=(1, 0), xticklabels=[])
+    below.set(xlim=span, ylim=(0, None), xlabel=_time_label(log.n_samples), ylabel="rate (Hz)")
     return ax
 
 
@@ -104,6 +150,10 @@ def frames(
     captions = [f"{a:.{digits}f}–{b:.{digits}f} ms" for a, b in pairwise(np.linspace(*span, count + 1))]
     label = "on minus off events" if signed else "events"
     return draw_tiles(prepared(ax), tiles.reshape(count, *shape[-2:]), captions, label, signed)
+
+
+def _time_label(n_samples: int) -> str:
+    return "time (ms)" if n_samples == 1 else f"time (ms), {n_samples:,} samples end to end"
 
 
 def _checked_window(window: Window | None, duration: float) -> Window:

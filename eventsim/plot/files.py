@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from eventsim._base.errors import EventsimError
+from eventsim.data.log import Log
 from eventsim.io import reading, saving
 from eventsim.io.native.models import is_model, read_classifier_state
 from eventsim.io.replacing import check_output
@@ -43,7 +44,10 @@ def _raster(data: Any, ax: Any, population: str | None = None, sample: int | Non
     if sample is not None:
         checked_index("sample", sample, len(spikes_of(data, population)))
         data = data.select(sample) if hasattr(data, "select") else data[sample]
-    events.raster(data, ax, population=population, window=window)
+    if isinstance(data, Log) and population is None:
+        events.activity(data, ax, window=window)
+    else:
+        events.raster(data, ax, population=population, window=window)
 
 
 _OF_SPIKES: dict[str, Callable[..., Any]] = {

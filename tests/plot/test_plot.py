@@ -136,3 +136,16 @@ def test_the_command_draws_every_kind_with_names_as_text(tmp_path, monkeypatch, 
         assert message in result.err
     assert ".png" in cli("plot", "data.h5", "-o", "figure.h5").err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_activity_stacks_every_population_over_its_rate():
+    populations = {
+        name: es.Population(size, es.LIF(tau_s=0.0, reset=0.0), background=es.Poisson(rate, 1.0))
+        for name, size, rate in (("many", 5000, 20.0), ("few", 3, 100.0), ("silent", 2, 0.0))
+    }
+    log = es.simulate(es.Network(0, populations), duration=500.0)
+    rasters, rates = es.plot.activity(log).child_axes
+    assert [label.get_text() for label in rasters.get_yticklabels()] == list(populations)
+    np.testing.assert_allclose(np.sort(rasters.lines[1].get_xdata()), log["few"].times, atol=3)
+    means = [patch.get_data().values.mean() for patch in rates.patches]
+    assert means == pytest.approx([2 * spikes.n_events / spikes.n_units for spikes in log.values()])

@@ -13,6 +13,10 @@ from eventsim._base.simd import LANES, count_of, counting_from, packed, smaller,
 from eventsim._base.vectors import appended, load, prefetch, reserve, store, view
 from eventsim.backends.event.tables import DENSE, RUNS
 
+_AHEAD = 16  # spikes
+ROWS_AHEAD = 4
+"""Rows whose synapses are on their way from memory while one is delivered."""
+
 
 @inlined
 def delayed(time: float, carry: float, delay: Any) -> tuple[Any, Any]:
@@ -52,6 +56,8 @@ def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
         carry = view(source.carries)[spike] if source.carries.length else 0.0
         amplitude = view(source.amplitudes)[spike] if source.amplitudes.length else 1.0
         spike += 1
+        if spike + _AHEAD < source.stop:
+            _fetch_rows(link, units[spike + _AHEAD], units[spike + _AHEAD // 2])
         if not 0 <= row < link.n_units:
             continue
         if link.row_of.length:
@@ -60,6 +66,9 @@ def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
             flight = appended(link.flights)
             flight.next, flight.time, flight.carry, flight.amplitude = time, time, carry, amplitude
             flight.position, flight.stop = row_starts[row], row_starts[row + 1]
+            if link.kind != RUNS:
+                prefetch(view(link.delays), flight.position)
+                fetch_synapses(link, flight.position, flight.position + 1)
             continue
         time, carry = delayed(time, carry, link.delay)
         if link.kind == DENSE:
@@ -77,6 +86,17 @@ def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
 
 
 @inlined
+def _fetch_rows(link: Any, later_unit: int, unit: int) -> None:
+    """Start loading where a later spike's row is, and the row of an earlier one."""
+    if link.kind != DENSE and not (link.row_of.length or link.delays.length):
+        prefetch(view(link.row_starts), later_unit - link.first_unit)
+        if 0 <= unit - link.first_unit < link.n_units:
+            start = view(link.row_starts)[unit - link.first_unit]
+            prefetch(view(link.targets), start)
+            prefetch(view(link.weights), start)
+
+
+@inlined
 def _add_row(link: Any, time: float, carry: float, amplitude: float, start: int, stop: int, shift: int) -> None:
     row = appended(link.rows)
     row.time, row.carry, row.amplitude, row.start, row.stop, row.shift = time, carry, amplitude, start, stop, shift
@@ -90,8 +110,17 @@ def _add_run(stage: Any, link: Any, time: float, carry: float, amplitude: float,
         stop = first_from(view(link.targets), start, stop, stage.high - shift)
     if start < stop:
         _add_row(link, time, carry, amplitude, start, stop, shift)
-        prefetch(view(link.targets), start)
-        prefetch(view(link.weights), start)
+        if link.rows.length <= ROWS_AHEAD:
+            fetch_synapses(link, start, stop)
+
+
+@inlined
+def fetch_synapses(link: Any, start: int, stop: int) -> None:
+    """Start loading them. Past the first few, the processor sees the pattern by itself."""
+    for k in range(start, min(stop, start + 128), 2 * LANES):
+        prefetch(view(link.targets), k)
+        prefetch(view(link.weights), k)
+        prefetch(view(link.weights), k + LANES)
 
 
 @inlined
@@ -128,10 +157,11 @@ def _add_singles(
 ) -> int:
     times, neurons, amounts, carries = _room_for(link, count, stop - start)
     targets, weights, low, high = view(link.targets), view(link.weights), stage.low, stage.high
+    is_alone = high - low == stage.size
     for k in range(start, stop):
         j = targets[k] + shift
         times[count], neurons[count], amounts[count], carries[count] = time, j, amplitude * weights[k], carry
-        count += (low <= j) & (j < high)
+        count += 1 if is_alone else (low <= j) & (j < high)
     return count
 
 
@@ -140,7 +170,8 @@ def _fly(stage: Any, link: Any, cut: float) -> int:
     """Take each spike in flight as far along its row as the window goes. Returns the number of single events."""
     flights, delays, count, flying, earliest = view(link.flights), view(link.delays), 0, 0, np.inf
     for f in range(link.flights.length):
-        flight = flights[f]
+        flights[flying] = flights[f]
+        flight = flights[flying]
         if flight.next < cut:
             k = flight.position
             if link.kind == RUNS:
@@ -154,8 +185,6 @@ def _fly(stage: Any, link: Any, cut: float) -> int:
                 continue
             flight.position, flight.next = k, flight.time + delays[k]
         earliest = smaller(earliest, flight.next)
-        if flying < f:
-            flights[flying] = flight
         flying += 1
     link.flights.length, link.next_flight = flying, earliest
     return count
@@ -176,4 +205,8 @@ def _fly_singly(stage: Any, link: Any, flight: Any, count: int, cut: float) -> t
         store(carries, count, packed(carry, own) if link.jump else spread(0.0))
         arrived = count_of(due)
         k, count = k + arrived, count + count_of(own)
+    for ahead in (LANES, 2 * LANES):
+        prefetch(delays, k + ahead)
+        prefetch(weights, k + ahead)
+    prefetch(targets, k + 2 * LANES)
     return k, count

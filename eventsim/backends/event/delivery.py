@@ -10,12 +10,11 @@ import numpy as np
 
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, exp, larger, magnitude, smaller, spread, where
-from eventsim._base.vectors import appended, load, prefetch, reserve, store, view
+from eventsim._base.vectors import appended, load, reserve, store, view
+from eventsim.backends.event.arrivals import ROWS_AHEAD, fetch_synapses
 from eventsim.backends.event.dynamics import accumulated, response_integral, stored_change
 from eventsim.backends.event.state import FLAGGED, flag, flag_lanes
 from eventsim.backends.event.tables import DENSE, LAST, MEAN, NO_TERM, RUNS
-
-_ROWS_AHEAD = 2  # whose synapses are on their way from memory
 
 
 @inlined
@@ -25,14 +24,14 @@ def _rise(stage: Any, link: Any, time: float) -> float:
 
 
 @inlined
-def _own_lanes(stage: Any, link: Any) -> range:
+def own_lanes(stage: Any, link: Any) -> range:
     return range(max(stage.low, link.first_target), min(stage.high, link.first_target + link.row_length), LANES)
 
 
 @inlined
 def _eat(stage: Any, slack: Any, j: int, amount: float) -> None:
     slack[j] = left = slack[j] - larger(amount, 0.0)
-    if left <= 0 and left != FLAGGED:
+    if left <= 0:
         flag(stage, j)
 
 
@@ -43,20 +42,17 @@ def eat_slack(stage: Any, link: Any) -> None:
     for r in range(n_rows):
         rows[r].rise = rows[r].amplitude * _rise(stage, link, rows[r].time)
     if link.kind == DENSE:
-        for j in _own_lanes(stage, link):
+        for j in own_lanes(stage, link):
             eaten, column = spread(0.0), j - link.first_target
             for r in range(n_rows):
                 eaten += larger(load(weights, rows[r].start + column) * rows[r].rise, 0.0)
             left = load(slack, j) - eaten
             store(slack, j, left)
-            flag_lanes(stage, j, (left <= 0.0) & (left > FLAGGED))
+            flag_lanes(stage, j, left <= 0.0)
     elif link.kind == RUNS:
         for r in range(n_rows):
-            if r + _ROWS_AHEAD < n_rows:
-                ahead = rows[r + _ROWS_AHEAD]
-                for k in range(ahead.start, min(ahead.stop, ahead.start + 128), LANES):
-                    prefetch(weights, k)
-                    prefetch(targets, k)
+            if r + ROWS_AHEAD < n_rows:
+                fetch_synapses(link, rows[r + ROWS_AHEAD].start, rows[r + ROWS_AHEAD].stop)
             rise, shift = rows[r].rise, rows[r].shift
             for k in range(rows[r].start, rows[r].stop):
                 _eat(stage, slack, targets[k] + shift, weights[k] * rise)
@@ -77,7 +73,7 @@ def constants_of(stage: Any, term: int, j: int) -> tuple[float, float, float, fl
 
 
 @inlined
-def _lane_constants(stage: Any, term: int, j: int) -> tuple[Any, Any, Any, Any, Any]:
+def lane_constants(stage: Any, term: int, j: int) -> tuple[Any, Any, Any, Any, Any]:
     leak_rate, at = load(view(stage.leak_rates), j), term * stage.width + j
     if term == NO_TERM:
         return leak_rate, spread(0.0), spread(1.0), spread(1.0), spread(0.0)
@@ -110,7 +106,7 @@ def measured(stage: Any, leak_rate: Any, rate: Any, du: Any, di: Any, time: Any)
     return integral * exp(time * -stage.discount_rate)
 
 
-@inlined
+@helper
 def _collect(stage: Any, j: int, time: float, carry: float, weight: float, term: int) -> None:
     neuron, arrival = view(stage.neurons)[j], appended(stage.collected)
     arrival.time, arrival.carry, arrival.weight, arrival.index, arrival.term = (
@@ -150,10 +146,10 @@ def _deliver_dense(stage: Any, link: Any, y_row: int) -> None:
         view(link.rows),
         link.rows.length,
     )
-    for j in _own_lanes(stage, link):
+    for j in own_lanes(stage, link):
         x, y, column = spread(0.0), spread(0.0), j - link.first_target
         if stage.stride:
-            constants = _lane_constants(stage, link.term, j)
+            constants = lane_constants(stage, link.term, j)
             for r in range(n_rows):
                 weight = load(weights, rows[r].start + column) * rows[r].amplitude
                 dx, dy = _change(stage, link.term, constants, rows[r].time)
@@ -162,10 +158,10 @@ def _deliver_dense(stage: Any, link: Any, y_row: int) -> None:
             for r in range(n_rows):
                 weight = load(weights, rows[r].start + column)
                 x, y = x + weight * rows[r].dx, y + weight * rows[r].dy
-        is_calm = load(slack, j) > FLAGGED
-        store(state, j, load(state, j) + where(is_calm, x, 0.0))
+        is_flagged = load(slack, j) == FLAGGED
+        store(state, j, load(state, j) + where(is_flagged, 0.0, x))
         if y_row:
-            store(state, y_row + j, load(state, y_row + j) + where(is_calm, y, 0.0))
+            store(state, y_row + j, load(state, y_row + j) + where(is_flagged, 0.0, y))
 
 
 @inlined

@@ -70,6 +70,9 @@ class Engine(Records):
         _write(record, numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate})
         self.bind(record, **stage.arrays)
         assign(record["spike_counts"], np.zeros(len(stage.firsts), np.int64))
+        if observer.purpose == tables.FIRE and self.layout.is_dense(observer.stage):
+            record["is_dense"] = True
+            self.bind(record, first_state=np.vstack([stage.u_start, stage.arrays["first_state"][1:]]))
         if observer.purpose != tables.FIRE:
             # A peak starts out as the first voltage. Other observers have no threshold to look ahead to.
             lowest = stage.u_start if observer.purpose == tables.PEAK else np.inf

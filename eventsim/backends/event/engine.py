@@ -14,11 +14,11 @@ from eventsim._base.simd import larger, smaller
 from eventsim._base.timing import INSTANT
 from eventsim._base.vectors import reserve, view
 from eventsim.backends.background import draw, start_trains
-from eventsim.backends.event import heap
 from eventsim.backends.event.arrivals import arrival_after, list_arrivals, next_arrival
 from eventsim.backends.event.delivery import deliver, eat_slack, measured
 from eventsim.backends.event.measuring import comes_before
 from eventsim.backends.event.replay import replay_flagged
+from eventsim.backends.event.scanning import scan
 from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.state import flag, flag_due, read_state, restart, sweep
 from eventsim.backends.event.tables import BACKGROUND, DENSE, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, OverBudgetError
@@ -128,21 +128,50 @@ def _run_window(
     run: Any, stage: Any, links: Any, sources: Any, start: float, planned: float, cut: float
 ) -> tuple[float, float]:
     """Returns the cost of its close looks, and the cost that any window has."""
-    overhead, wake, stage.replayed, stage.new_misses = _WINDOW_COST, np.inf, 0, 0
+    wake, stage.replayed, stage.new_misses = np.inf, 0, 0
+    for k in range(stage.first_link, stage.last_link):
+        link = links[k]
+        link.rows.length = link.rows_done = link.times.length = 0
+        if link.kind == BACKGROUND:
+            wake = smaller(wake, draw(link, stage.low, stage.high, cut))
+        elif next_arrival(link, sources[link.source]) < cut:
+            list_arrivals(stage, link, sources[link.source], cut)
+    if stage.is_dense:
+        overhead = np.inf  # longer windows cost it nothing
+        scan(run, stage, links, cut)
+    else:
+        overhead = _deliver_all(run, stage, links, start, planned, cut)
+
+    if stage.purpose == PROBE:
+        while comes_before(stage, stage.probe, cut):
+            stage.probe += 1
+        wake, stage.replayed = cut if stage.probe < stage.probe_times.length else np.inf, 0
+    elif stage.purpose <= PEAK:
+        wake = smaller(smaller(wake, stage.horizon), stage.next_due)
+    stage.wake = wake
+    if run.team_size > 1:
+        share(run, stage)
+    waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses
+    waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
+    stage.misses += stage.new_misses
+    run.fuel -= int(waste + _WINDOW_COST) + 200 * stage.fired.length
+    if stage.fired.length:
+        _log(run, stage, sources[stage.source])
+    return waste, overhead
+
+
+@inlined
+def _deliver_all(run: Any, stage: Any, links: Any, start: float, planned: float, cut: float) -> float:
+    """Returns the cost that any window has."""
+    overhead = _WINDOW_COST
     if stage.purpose < MEAN and _look_ahead(stage, start, planned):
         overhead += _NEURON_COST * stage.size if stage.horizon == planned else 0.0
         run.fuel -= stage.size
     flag_due(stage, cut)
     if stage.purpose == PROBE:
         _flag_probed(stage)
-
     for k in range(stage.first_link, stage.last_link):
         link = links[k]
-        link.rows.length = link.times.length = 0
-        if link.kind == BACKGROUND:
-            wake = smaller(wake, draw(link, stage.low, stage.high, cut))
-        elif next_arrival(link, sources[link.source]) < cut:
-            list_arrivals(stage, link, sources[link.source], cut)
         if link.kind == DENSE and link.rows.length:
             overhead += _NEURON_COST * link.row_length
         if (link.rows.length or link.times.length) and stage.purpose <= PEAK:
@@ -154,23 +183,7 @@ def _run_window(
             run.fuel -= 4 * link.times.length + link.rows.length * (64 + link.row_length // 4)
     if stage.flagged.length:
         replay_flagged(run, stage, links, start, cut)
-
-    if stage.purpose == PROBE:
-        while comes_before(stage, stage.probe, cut):
-            stage.probe += 1
-        wake, stage.replayed = cut if stage.probe < stage.probe_times.length else np.inf, 0
-    elif stage.purpose <= PEAK:
-        wake = smaller(smaller(wake, stage.horizon), heap.earliest(stage.queue))
-    stage.wake = wake
-    if run.team_size > 1:
-        share(run, stage)
-    waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses
-    waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
-    stage.misses += stage.new_misses
-    run.fuel -= int(waste + _WINDOW_COST) + 200 * stage.fired.length
-    if stage.fired.length:
-        _log(run, stage, sources[stage.source])
-    return waste, overhead
+    return overhead
 
 
 @inlined

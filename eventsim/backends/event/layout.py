@@ -1,4 +1,4 @@
-"""A network as the engine runs it: circuits of stages, and the links into each. It never changes, so engines share it."""
+"""A network as the engine runs it: circuits of stages, and the links into each. Engines share it."""
 
 from collections.abc import Hashable
 from functools import cached_property
@@ -65,8 +65,11 @@ class Layout:
     def source_of(self, stage: int) -> int:
         return len(self.outside) + stage
 
+    def is_dense(self, stage: int) -> bool:
+        return {link.numbers["kind"] for link in self.links[stage]} == {tables.DENSE}
+
     def longest_window(self, stages: range, is_observed: bool = False) -> float:
-        """For these stages together. Spikes that one of them sends to itself, or back, must arrive in a later window."""
+        """Of these stages together. Spikes that one sends to itself, or back, must arrive in a later window."""
         limits = [_LONGEST_WINDOW, *(self.stages[s].lifetime for s in stages)]
         for s in stages:
             for link in self.links[s]:

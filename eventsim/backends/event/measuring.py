@@ -19,15 +19,16 @@ def comes_before(stage: Any, probe: int, time: float) -> bool:
 
 @helper
 def probe_until(
-    stage: Any, sample: int, j: int, probe: int, membrane: Membrane, u: float, t: float, stop: float, is_held: bool
-) -> int:  # fmt: skip
-    """Write down the voltages from time t to ``stop``, of a neuron left alone. Returns the next probe."""
-    column = first_from(view(stage.probed), 0, stage.probed.length, j)
+    stage: Any, sample: int, j: int, membrane: Membrane, u: float, t: float, stop: float, is_held: bool
+) -> None:
+    """Write down the voltages from time t to ``stop``, of a neuron left alone."""
+    column, probe = first_from(view(stage.probed), 0, stage.probed.length, j), stage.next_probe
     while comes_before(stage, probe, stop):
         value = u if is_held else after(membrane, u, max(view(stage.probe_times)[probe] - t, 0.0))
         view(stage.results)[(sample * stage.probe_times.length + probe) * stage.probed.length + column] = value
         probe += 1
-    return probe
+    stage.next_probe = probe
+    stay(membrane)
 
 
 @inlined

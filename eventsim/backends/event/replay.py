@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from eventsim._base.jit import helper, inlined
-from eventsim._base.simd import smaller
+from eventsim._base.simd import larger, smaller
 from eventsim._base.timing import INSTANT
 from eventsim._base.vectors import appended, reserve, view
 from eventsim.backends.event.arrivals import delayed
 from eventsim.backends.event.dynamics import Membrane, after, approach, first_crossing, may_cross, move_on, stay
 from eventsim.backends.event.measuring import probe_until, raise_peak
+from eventsim.backends.event.queue import enqueue
 from eventsim.backends.event.sorting import sort_events
-from eventsim.backends.event.state import NEAR, enqueue, read_state, watch, write_state
+from eventsim.backends.event.state import NEAR, read_state, watch, write_state
 from eventsim.backends.event.tables import DENSE, FIRE, FREE, HOLD, NO_TERM, PEAK, PROBE, SHUNT, OverBudgetError
 
 
@@ -61,71 +62,89 @@ def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
 
 
 @inlined
-def _replay(run: Any, stage: Any, j: int, start: float, cut: float) -> None:
-    neuron, cell = view(stage.neurons)[j], view(stage.cells)[j if stage.cells.length > 1 else 0]
-    arrivals, count, purpose, probe = view(stage.arrivals), stage.arrivals.length, stage.purpose, stage.probe
-    membrane, u = read_state(stage, j, start)
-    t, carry, k, is_miss = start, 0.0, 0, True
-    release, threshold = neuron.release, view(stage.thresholds)[j] if purpose == PEAK else cell.threshold
-    while True:
-        next_time = smaller(arrivals[k].time if k < count else np.inf, np.inf if release == FREE else release)
-        stop = smaller(next_time, cut)
-        elapsed, fires = stop - t, False
-        if release == FREE:
-            gap, slope, bend = approach(membrane, u, threshold)
-            if may_cross(gap, slope, bend, elapsed):
-                if purpose != PEAK:
-                    wait = first_crossing(membrane, u, threshold, elapsed)
-                    fires = t + wait < cut and (t + wait) * (1.0 + INSTANT) < next_time
-                    elapsed, stop = (wait, t + wait) if fires else (elapsed, stop)
-                elif t * (1.0 + INSTANT) < next_time:
-                    raise_peak(stage, run.sample, j, membrane, u, t, elapsed)
-                    threshold = view(stage.thresholds)[j]
-                stay(membrane)
-        if purpose == PROBE:
-            is_held = release != FREE and cell.reset_kind == HOLD
-            u_shown = cell.reset if is_held else u
-            probe = probe_until(stage, run.sample, j, probe, membrane, u_shown, t, stop, is_held)
-            stay(membrane)
-        if not fires and next_time >= cut:
+def _replay(run: Any, stage: Any, j: int, t: float, cut: float) -> None:
+    neuron, arrivals, count = view(stage.neurons)[j], view(stage.arrivals), stage.arrivals.length
+    (membrane, u), carry, before = read_state(stage, j, t), 0.0, (neuron.release, stage.fired.length)
+    stage.next_probe = stage.probe
+    for k in range(count + 1):
+        time = arrivals[k].time if k < count else np.inf
+        if time > t * (1.0 + INSTANT) or neuron.release > FREE:
+            u, t, carry = coast(run, stage, j, membrane, u, t, carry, time, cut)
+        if k == count:
             break
-        if elapsed > 0:
-            u = after(membrane, u, elapsed)
+        if time > t * (1.0 + INSTANT):
+            u, t = after(membrane, u, time - t), time
             move_on(membrane)
-            t, carry = stop, 0.0
-
-        if fires:
-            u, release = _fire(run, stage, j, cell, membrane, u, t, carry)
-            is_miss = False
-            continue
-        instant_end = t * (1.0 + INSTANT)
-        if FREE < release <= instant_end:
-            u = cell.reset if cell.reset_kind == HOLD else u  # which also drops the jumps that came meanwhile
-            carry, release, is_miss = neuron.release_carry + (release - t), FREE, False
-        while k < count and arrivals[k].time <= instant_end:
-            arrival = arrivals[k]
-            carry, k = arrival.carry + (arrival.time - t), k + 1
-            if release == np.inf:
-                continue
-            if arrival.term == NO_TERM:
-                u += arrival.weight
-            else:
-                term = membrane.terms[arrival.term]
-                term.value = term.later = term.value + arrival.weight * term.gain
-                u += arrival.weight * term.jump
+        arrival = arrivals[k]
+        carry, weight = arrival.carry + (time - t), arrival.weight if neuron.release < np.inf else 0.0
+        if arrival.term == NO_TERM:
+            u += weight
+        else:
+            term = membrane.terms[arrival.term]
+            term.value = term.later = term.value + weight * term.gain
+            u += weight * term.jump
 
     write_state(stage, j, t, membrane, u)
-    neuron.release, view(stage.slack)[j] = release, np.inf
-    if purpose == PROBE:
+    view(stage.slack)[j] = np.inf
+    if stage.purpose == PROBE:
         return
-    stage.new_misses += is_miss
-    view(stage.thresholds)[j] = threshold if release == FREE else np.inf
-    if release != FREE:
-        enqueue(stage, j, release)
+    stage.new_misses += before == (neuron.release, stage.fired.length)
+    if neuron.release != FREE:
+        enqueue(stage, j, neuron.release)
     elif cut < stage.horizon * (1.0 - 2 * INSTANT):
         watch(stage, j, t, membrane, u, cut)
     else:  # the next window begins with a sweep
         view(stage.slack)[j] = NEAR
+
+
+@inlined
+def coast(
+    run: Any, stage: Any, j: int, membrane: Membrane, u: float, t: float, carry: float, next_input: float, cut: float
+) -> tuple[float, float, float]:
+    """Take neuron j through its spikes and releases from time t until its next input, or the end of the window.
+
+    Returns its voltage after the last of them, and that one's time and carry.
+    """
+    neuron, cell = view(stage.neurons)[j], view(stage.cells)[j if stage.cells.length > 1 else 0]
+    while True:
+        release, end, happens = neuron.release, smaller(next_input, cut), False
+        if release != FREE:
+            happens = release < cut if next_input == np.inf else release <= next_input * (1.0 + INSTANT)
+            elapsed = larger(smaller(release, end) - t, 0.0)
+        else:
+            threshold, elapsed = view(stage.thresholds)[j] if stage.purpose == PEAK else cell.threshold, end - t
+            gap, slope, bend = approach(membrane, u, threshold)
+            if may_cross(gap, slope, bend, elapsed):
+                if stage.purpose != PEAK:
+                    wait = first_crossing(membrane, u, threshold, elapsed)
+                    happens = t + wait < cut and (t + wait) * (1.0 + INSTANT) < next_input
+                    elapsed = wait if happens else elapsed
+                elif t * (1.0 + INSTANT) < next_input:
+                    raise_peak(stage, run.sample, j, membrane, u, t, elapsed)
+                stay(membrane)
+        is_held = release != FREE and cell.reset_kind == HOLD
+        if stage.purpose == PROBE:
+            probe_until(
+                stage,
+                run.sample,
+                j,
+                membrane,
+                cell.reset if is_held else u,
+                t,
+                t + elapsed if happens else end,
+                is_held,
+            )
+        if not happens:
+            return u, t, carry
+        if elapsed > 0:
+            u, t, carry = after(membrane, u, elapsed), t + elapsed if release == FREE else smaller(release, end), 0.0
+            move_on(membrane)
+        if release == FREE:
+            u, neuron.release = _fire(run, stage, j, cell, membrane, u, t, carry)
+        else:  # a held voltage also drops the jumps that came meanwhile
+            u, carry, neuron.release = cell.reset if is_held else u, neuron.release_carry + (release - t), FREE
+        if stage.purpose == FIRE:
+            view(stage.thresholds)[j] = cell.threshold if neuron.release == FREE else np.inf
 
 
 @inlined

@@ -9,23 +9,37 @@ from typing import Any
 import numpy as np
 
 from eventsim._base.jit import helper, inlined
-from eventsim._base.simd import LANES, bits_of, exp, larger, magnitude, smaller, spread, where
+from eventsim._base.simd import (
+    LANES,
+    anywhere,
+    bits_of,
+    count_of,
+    counting_from,
+    exp,
+    larger,
+    magnitude,
+    packed,
+    smaller,
+    spread,
+    where,
+)
 from eventsim._base.vectors import load, lowest_bit, reserve, store, view
-from eventsim.backends.event import heap
 from eventsim.backends.event.dynamics import (
     Membrane,
     approach,
     highest_within,
     most_within,
+    response,
     safe_wait,
     stay,
     stored_change,
     u_per_y,
 )
+from eventsim.backends.event.queue import enqueue, take_due
 from eventsim.backends.event.tables import FREE
 
-FLAGGED = -np.inf
-"""The slack of a neuron that is to be replayed in the present window."""
+FLAGGED = 2.0**1000
+"""The slack of a neuron that is to be replayed in the present window. No input is large enough to change it."""
 
 NEAR = 1e-300
 """The slack of a neuron that is in the queue: any excitation flags it, and no inhibition does."""
@@ -44,11 +58,11 @@ def _filled(vector: Any, length: int) -> Any:
 @helper
 def restart(stage: Any) -> None:
     """Put a stage at the start of a sample."""
-    state, first_state = _filled(stage.state, stage.first_state.length), view(stage.first_state)
+    state, first_state = _filled(stage.state, (1 + stage.is_dense) * stage.first_state.length), view(stage.first_state)
     thresholds, slack = _filled(stage.thresholds, stage.size), _filled(stage.slack, stage.size)
     neurons, counts = _filled(stage.neurons, stage.size), _filled(stage.spike_counts, stage.spike_counts.length)
     for j in range(stage.low, stage.high, LANES):
-        for row in range(0, stage.state.length, stage.size):
+        for row in range(0, stage.first_state.length, stage.size):
             store(state, row + j, load(first_state, row + j))
         store(thresholds, j, load(view(stage.first_thresholds), j))
         store(slack, j, spread(np.inf))
@@ -56,12 +70,12 @@ def restart(stage: Any) -> None:
         neurons[j].release, neurons[j].due = FREE, np.inf
     for p in range(stage.spike_counts.length):
         counts[p] = 0
-    reserve(stage.flagged, stage.size)
+    reserve(stage.flagged, stage.size + LANES)
     reserve(stage.terms, stage.n_terms)
     reserve(stage.slopes, stage.n_terms)
-    reserve(stage.decays, (1 + 2 * stage.n_terms) * stage.width)
-    stage.queue.length = stage.flagged.length = stage.misses = stage.new_misses = stage.probe = 0
-    stage.origin, stage.horizon, stage.lookahead, stage.wake = 0.0, 0.0, 1.0, 0.0
+    stage.due_times.length = stage.due_neurons.length = stage.flagged.length = 0
+    stage.misses = stage.new_misses = stage.probe = stage.present = 0
+    stage.origin, stage.horizon, stage.lookahead, stage.wake, stage.next_due = 0.0, 0.0, 1.0, 0.0, np.inf
 
 
 @inlined
@@ -82,38 +96,38 @@ def flag_lanes(stage: Any, first: int, chosen: Any) -> None:
 
 @inlined
 def flag_due(stage: Any, cut: float) -> None:
-    """Flag the neurons whose time in the queue has come. An entry that is no longer their time is passed over."""
-    while heap.earliest(stage.queue) < cut:
-        time = heap.earliest(stage.queue)
-        j = heap.pop(stage.queue)
-        if view(stage.neurons)[j].due == time:
-            flag(stage, j)
+    """Flag the neurons whose time in the queue has come."""
+    first = stage.flagged.length
+    take_due(stage, cut)
+    last, stage.flagged.length = stage.flagged.length, first
+    for k in range(first, last):
+        flag(stage, view(stage.flagged)[k])
 
 
 @inlined
-def enqueue(stage: Any, j: int, time: float) -> None:
-    neuron = view(stage.neurons)[j]
-    if time < neuron.due:
-        neuron.due = time
-        heap.push(stage.queue, time, j)
+def membrane_of(stage: Any, j: int) -> Membrane:
+    """Neuron j's constants, in the stage's scratch terms."""
+    terms, at = view(stage.terms), j * stage.stride
+    for r in range(stage.n_terms):
+        term, place = terms[r], r * stage.width + at
+        term.rate, term.mode_offset = view(stage.rates)[place], view(stage.mode_offsets)[place]
+        term.gain, term.jump = view(stage.gains)[place], view(stage.jumps)[place]
+    return Membrane(view(stage.leak_rates)[at], terms, stage.n_currents, stage.n_terms)
 
 
 @inlined
 def read_state(stage: Any, j: int, t: float) -> tuple[Membrane, float]:
-    """Neuron j at time t, in the stage's scratch terms, and its voltage."""
-    state, terms, at, s = view(stage.state), view(stage.terms), j * stage.stride, t - stage.origin
-    leak_rate = view(stage.leak_rates)[at]
-    v_decay = exp(-leak_rate * s) if s else 1.0
+    """Neuron j at time t, and its voltage."""
+    membrane, state, s = membrane_of(stage, j), view(stage.state), t - stage.origin
+    v_decay = exp(-membrane.leak_rate * s) if s else 1.0
     u = v_decay * state[j]
     for r in range(stage.n_terms):
-        term, place, y = terms[r], r * stage.width + at, state[(r + 1) * stage.size + j]
-        term.rate, term.mode_offset = view(stage.rates)[place], view(stage.mode_offsets)[place]
-        term.gain, term.jump = view(stage.gains)[place], view(stage.jumps)[place]
+        term, y = membrane.terms[r], state[(r + 1) * stage.size + j]
         i_decay = exp(-term.rate * s) if s else 1.0
         term.value = term.later = i_decay * y
         if r < stage.n_currents:
-            u += y * u_per_y(leak_rate, term.rate, term.mode_offset, v_decay, i_decay, s)
-    return Membrane(leak_rate, terms, stage.n_currents, stage.n_terms), u
+            u += y * u_per_y(membrane.leak_rate, term.rate, term.mode_offset, v_decay, i_decay, s)
+    return membrane, u
 
 
 @inlined
@@ -158,60 +172,36 @@ def _enqueue_crossing(stage: Any, j: int, t: float, membrane: Membrane, u: float
         stage.new_misses += 1
 
 
+@inlined
+def room_within(stage: Any, first: int, j: int, u: Any, ahead: float) -> Any:
+    """As in :func:`watch`, for the lanes from neuron j on, whose terms follow the row ``first`` of the state."""
+    at, lowest, push, rise = j * stage.stride, load(view(stage.thresholds), j), spread(0.0), spread(0.0)
+    for r in range(stage.n_terms):
+        value, place = load(view(stage.state), first + (r + 1) * stage.size + j), r * stage.width + at
+        if r < stage.n_currents:
+            push += most_within(value, load(view(stage.rates), place), ahead)
+            rise += larger(value, 0.0) * smaller(load(view(stage.peaks), place), ahead)
+        else:
+            lowest -= most_within(0.0 - value, load(view(stage.rates), place), ahead)
+    return lowest - highest_within(u, load(view(stage.leak_rates), at), push, rise, ahead)
+
+
 @helper
 def sweep(stage: Any, t: float, horizon: float, is_one_window: bool) -> None:
-    """Move the origin to t, and work out every neuron's slack up to a new horizon: the one pass over all neurons."""
-    state, slack, thresholds, decays = view(stage.state), view(stage.slack), view(stage.thresholds), view(stage.decays)
-    leak_rates, rates, offsets, peaks = (
-        view(stage.leak_rates),
-        view(stage.rates),
-        view(stage.mode_offsets),
-        view(stage.peaks),
-    )
-    size, width, stride, n_currents, n_terms = stage.size, stage.width, stage.stride, stage.n_currents, stage.n_terms
-    elapsed, ahead = t - stage.origin, horizon - t
-    stage.origin, stage.horizon = t, horizon
-    for at in range(stage.low * stride, stage.high if stride else LANES, LANES):
-        leak_rate = load(leak_rates, at)
-        v_decay = exp(leak_rate * -elapsed)
-        store(decays, at, v_decay)
-        for r in range(n_terms):
-            rate, place = load(rates, r * width + at), (2 * r + 1) * width + at
-            i_decay = exp(rate * -elapsed)
-            store(decays, place, i_decay)
-            store(
-                decays,
-                place + width,
-                u_per_y(leak_rate, rate, load(offsets, r * width + at), v_decay, i_decay, elapsed),
-            )
-
+    """Work out every neuron's slack from time t up to a new horizon: the one pass over all neurons."""
+    _move_origin(stage, t)
+    state, slack, flagged, size, near = view(stage.state), view(stage.slack), view(stage.flagged), stage.size, 0
+    stage.horizon = horizon
     for j in range(stage.low, stage.high, LANES):
-        at, lowest = j * stride, load(thresholds, j)
-        u, push, rise, offset = load(state, j) * load(decays, at), spread(0.0), spread(0.0), spread(0.0)
-        for r in range(n_terms):
-            y, place, rate = load(state, (r + 1) * size + j), (2 * r + 1) * width + at, load(rates, r * width + at)
-            value = _cleared(y * load(decays, place))
-            store(state, (r + 1) * size + j, value)
-            if r < n_currents:
-                u += y * load(decays, place + width)
-                offset += value * load(offsets, r * width + at)
-                push += most_within(value, rate, ahead)
-                rise += larger(value, 0.0) * smaller(load(peaks, r * width + at), ahead)
-            else:
-                lowest -= most_within(0.0 - value, rate, ahead)
-        u = _cleared(u)
-        store(state, j, u + offset)
-        room = lowest - highest_within(u, load(leak_rates, at), push, rise, ahead)
+        u = load(state, j)
+        for r in range(stage.n_currents):
+            u -= load(state, (r + 1) * size + j) * load(view(stage.mode_offsets), r * stage.width + j * stage.stride)
+        room = room_within(stage, 0, j, u, horizon - t)
         store(slack, j, larger(room, NEAR))
-        bits = bits_of(room <= 0.0)
-        while bits:
-            view(stage.flagged)[stage.flagged.length] = j + lowest_bit(bits)
-            stage.flagged.length += 1
-            bits &= bits - 1
-
-    near, stage.flagged.length = stage.flagged.length, 0
+        store(flagged, near, packed(counting_from(j), room <= 0.0))
+        near += count_of(room <= 0.0)
     for k in range(near):
-        j = np.int64(view(stage.flagged)[k])
+        j = np.int64(flagged[k])
         if is_one_window:
             flag(stage, j)
         else:
@@ -220,5 +210,34 @@ def sweep(stage: Any, t: float, horizon: float, is_one_window: bool) -> None:
 
 
 @inlined
-def _cleared(values: Any) -> Any:
+def _move_origin(stage: Any, t: float) -> None:
+    """Each of x and y is one mode of the decay, and only shrinks. Only for close rates does y also feed x."""
+    state, leak_rates, stride, elapsed = view(stage.state), view(stage.leak_rates), stage.stride, t - stage.origin
+    for r in range(-1, stage.n_terms):
+        rates, row, first = leak_rates if r < 0 else view(stage.rates), (r + 1) * stage.size, max(r, 0) * stage.width
+        decay, feed = spread(0.0), spread(0.0)
+        for j in range(stage.low, stage.high, LANES):
+            if stride or j == stage.low:
+                decay = exp(load(rates, first + j * stride) * -elapsed)
+                feed = _feed(stage, r, j * stride, decay, elapsed)
+            y = load(state, row + j)
+            store(state, row + j, cleared(y * decay))
+            if anywhere(feed > 0.0):
+                store(state, j, load(state, j) + y * feed)
+    stage.origin = t
+
+
+@inlined
+def _feed(stage: Any, r: int, at: int, i_decay: Any, elapsed: float) -> Any:
+    if not 0 <= r < stage.n_currents:
+        return spread(0.0)
+    leak_rate, offset = load(view(stage.leak_rates), at), load(view(stage.mode_offsets), r * stage.width + at)
+    if not anywhere(offset == 0.0):
+        return spread(0.0)
+    rate = load(view(stage.rates), r * stage.width + at)
+    return where(offset == 0.0, response(leak_rate, rate, offset, exp(leak_rate * -elapsed), i_decay, elapsed), 0.0)
+
+
+@inlined
+def cleared(values: Any) -> Any:
     return where(magnitude(values) > _NEGLIGIBLE, values, 0.0)

@@ -9,9 +9,6 @@ import numpy as np
 from eventsim._base.vectors import FLOATS, INDICES, INTEGERS, UNITS, record, vector_of
 from eventsim.backends.background import TRAINS_FIELDS
 
-ENTRY = record(time=float, item=np.int64)
-ENTRIES = vector_of(ENTRY, "entries")
-
 EVENT = record(  # a spike, or its arrival at one neuron
     time=float,
     carry=float,  # what rounding has left out of the time; see arrivals.delayed
@@ -104,6 +101,7 @@ LINK = record(
     flights=vector_of(FLIGHT, "flights"),
     next_flight=float,
     rows=vector_of(ROW, "rows"),  # what arrives in the present window: these, or single events in the fields below
+    rows_done=np.int64,
     **TRAINS_FIELDS,
     carries=FLOATS,
     dx=FLOATS,
@@ -111,7 +109,7 @@ LINK = record(
 )
 
 FIRE, PEAK, PROBE, MEAN, LAST = range(5)
-"""What a stage is for. All but the first repeat another stage to measure its voltages, which leaves that one as it is."""
+"""What a stage is for. All but the first repeat another stage in order to measure its voltages."""
 
 STAGE = record(
     purpose=np.int64,
@@ -139,13 +137,17 @@ STAGE = record(
     population_of=INDICES,  # each neuron's, if there are several
     state=FLOATS,  # [1 + term, neuron]: x, and then the y of each term, as of the origin
     origin=float,
+    is_dense=np.bool_,  # these two: see scanning
+    present=np.int64,
     thresholds=FLOATS,  # infinite for a neuron that cannot fire now
     slack=FLOATS,  # how much more input each neuron can take, and still not fire before the horizon
     horizon=float,
     lookahead=float,  # from a sweep to its horizon
     misses=np.int64,  # since the sweep: close looks at neurons that then did nothing
     neurons=vector_of(NEURON, "neurons"),
-    queue=ENTRIES,  # neurons that will be released, or may fire without further input
+    due_times=FLOATS,  # these three: the queue of neurons that will be released, or may fire without further input
+    due_neurons=INDICES,
+    next_due=float,
     wake=float,  # the first time at which the queue or a background needs a window, on any thread
     spike_counts=INTEGERS,  # of each population in this sample
     flagged=INDICES,  # the rest is scratch for one window
@@ -159,7 +161,8 @@ STAGE = record(
     replayed=np.int64,  # arrivals
     probed=INTEGERS,  # from here on: for measuring
     probe_times=FLOATS,
-    probe=np.int64,  # the next probe time
+    probe=np.int64,  # the first probe time of the window
+    next_probe=np.int64,  # of the neuron that is being replayed
     discount_rate=float,
     end=float,  # of the sample
     results=FLOATS,  # [sample, neuron], or for a probe [sample, time, probed neuron]

@@ -4,7 +4,6 @@ Exporters step NIR's equations by forward Euler, with a spike as a pulse one ste
 voltage by ``1 - step / tau``, and the neuron here is the continuous one that decays by the same factor in that time.
 """
 
-from eventsim.model.equations import Equations
 import math
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.errors import EventsimError
 from eventsim._base.timing import nearest_steps
 from eventsim.io.nir.graph import Node, per_element
+from eventsim.model.equations import Equations
 from eventsim.model.neuron import LIF, PerNeuron, response
 from eventsim.model.population import Population
 
