@@ -15,6 +15,8 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from eventsim._base.jit import inlined
+
 LANES = 8
 
 _DOUBLES, _BITS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(1), LANES)
@@ -124,6 +126,11 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
+def _exp_series(builder: Any, x: Any) -> Any:
+    series = _polynomial(builder, x, [1 / math.factorial(k) for k in range(1, 14)])
+    return _call(builder, "fmuladd", series, x, _constant(x, 1.0))
+
+
 def _exp(builder: Any, x: Any) -> Any:
     """``2^n exp(r)``, with ``r`` small enough for a Taylor series. Below -600 it stays at exp(-600)."""
     x = _larger(builder, x, _constant(x, -600.0))
@@ -131,13 +138,19 @@ def _exp(builder: Any, x: Any) -> Any:
     n = builder.fsub(rounded, _constant(x, _ROUNDER))
     r = _call(builder, "fmuladd", n, _constant(x, -_LN2_HIGH), x)
     r = _call(builder, "fmuladd", n, _constant(x, -_LN2_LOW), r)
-    series = _polynomial(builder, r, [1 / math.factorial(k) for k in range(1, 14)])
-    series = builder.bitcast(_call(builder, "fmuladd", series, r, _constant(x, 1.0)), _like(x, _INT64))
+    series = builder.bitcast(_exp_series(builder, r), _like(x, _INT64))
     exponent = builder.shl(builder.bitcast(rounded, series.type), _constant(series, 52))
     return builder.bitcast(builder.add(series, exponent), x.type)
 
 
 larger, smaller, exp = _function()(_larger), _function()(_smaller), _function()(_exp)
+_small_exp = _function()(_exp_series)
+
+
+@inlined
+def brief_exp(x: Any) -> Any:
+    """The same as ``exp``, bit for bit, for ``x <= 0``. It is quicker where x is mostly near 0."""
+    return exp(x) if anywhere(x < -0.34) else _small_exp(x)
 
 
 @_function()

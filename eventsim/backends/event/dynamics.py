@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eventsim._base.errors import EventsimError
-from eventsim._base.jit import helper, inlined
-from eventsim._base.simd import anywhere, exp, larger, magnitude, mean_decay, smaller, where
+from eventsim._base.jit import inlined
+from eventsim._base.simd import anywhere, brief_exp, exp, larger, magnitude, mean_decay, smaller, where
 
 _MOST_STEPS = 10_000_000  # a crossing takes a handful, and a graze under currents that nearly cancel some thousands
 _ROUNDING = 2.0**-52
@@ -67,11 +67,11 @@ def carried(
 @inlined
 def after(membrane: Membrane, u: float, s: float) -> float:
     """u after a time s. The terms' values at that time are left in their ``later``."""
-    v_decay = exp(-membrane.leak_rate * s)
+    v_decay = brief_exp(-membrane.leak_rate * s)
     u *= v_decay
     for r in range(membrane.n_terms):
         term = membrane.terms[r]
-        i_decay = exp(-term.rate * s)
+        i_decay = brief_exp(-term.rate * s)
         term.later = term.value * i_decay
         if r < membrane.n_currents:
             u += term.value * response(membrane.leak_rate, term.rate, term.mode_offset, v_decay, i_decay, s)
@@ -182,10 +182,11 @@ def safe_wait(gap: float, slope: float, bend: float) -> float:
     return 2.0 * gap / (slope + root) if slope > 0 else (root - slope) / bend
 
 
-@helper
-def first_crossing(membrane: Membrane, u_start: float, threshold: float, max_wait: float) -> float:
+@inlined
+def first_crossing(membrane: Membrane, u_start: float, threshold: float, max_wait: float) -> tuple[float, float]:
     """When u first reaches the threshold; or, if that is after ``max_wait``, some time after ``max_wait``.
 
+    Also returns u at the crossing, and leaves the terms' values there in their ``later``.
     Safe waits never overshoot, so even the briefest crossing is found, and they converge as Newton's method does.
     """
     s, u = 0.0, u_start
@@ -195,13 +196,17 @@ def first_crossing(membrane: Membrane, u_start: float, threshold: float, max_wai
         wait = safe_wait(gap, slope, bend)
         s += wait
         if s > max_wait or wait == np.inf:
-            return s
+            return s, u
         curvature = membrane.leak_rate * abs(slope)
         for r in range(membrane.n_terms):
             term = membrane.terms[r]
             curvature += term.rate * abs(term.later) * (1.0 if r < membrane.n_currents else term.rate)
         if curvature * wait * wait <= _ROUNDING * (abs(threshold) + abs(u)) or wait <= _ROUNDING * s:
-            return s  # what remains is rounding
+            for r in range(membrane.n_terms):  # so short a wait is a straight line, but for rounding
+                term = membrane.terms[r]
+                slope -= term.rate * term.later if r >= membrane.n_currents else 0.0
+                term.later -= term.rate * term.later * wait
+            return s, u + slope * wait
         u = after(membrane, u_start, s)
     raise EventsimError("a threshold crossing could not be solved; look for huge weights that nearly cancel")
 

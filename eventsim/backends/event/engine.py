@@ -21,11 +21,11 @@ from eventsim.backends.event.replay import replay_flagged
 from eventsim.backends.event.scanning import scan
 from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.state import flag, flag_due, read_state, restart, sweep
-from eventsim.backends.event.tables import BACKGROUND, DENSE, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, OverBudgetError
+from eventsim.backends.event.tables import BACKGROUND, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, OverBudgetError
 from eventsim.backends.event.team import share
 
 # Rough costs in ns. Their ratios set the length of a window and of a horizon, and never a spike time.
-_WINDOW_COST, _SWEEP_COST, _NEURON_COST, _MISS_COST, _ARRIVAL_COST = 200.0, 60.0, 0.5, 40.0, 8.0
+_WINDOW_COST, _SWEEP_COST, _NEURON_COST, _MISS_COST, _ARRIVAL_COST, _FLIGHT_COST = 300.0, 60.0, 0.5, 80.0, 15.0, 5.0
 _FIRST_WINDOW, _SHORTEST_WINDOW = 1.0, 0.01  # ms
 
 
@@ -78,7 +78,7 @@ def _start_sample(run: Any, circuits: Any, stages: Any, links: Any, sources: Any
 @inlined
 def _measure_first_state(stage: Any) -> None:
     for j in range(stage.low, stage.high):
-        membrane, u = read_state(stage, j, 0.0)
+        membrane, u = read_state(stage, j, 0.0, stage.n_currents, stage.n_terms)
         total = measured(stage, membrane.leak_rate, 0.0, u, 0.0, 0.0) if u else 0.0
         for r in range(membrane.n_currents):
             term = membrane.terms[r]
@@ -151,10 +151,10 @@ def _run_window(
     stage.wake = wake
     if run.team_size > 1:
         share(run, stage)
-    waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses
+    waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses * (stage.horizon == planned)
     waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
     stage.misses += stage.new_misses
-    run.fuel -= int(waste + _WINDOW_COST) + 200 * stage.fired.length
+    run.fuel -= int(waste + _WINDOW_COST + _MISS_COST * stage.new_misses) + 200 * stage.fired.length
     if stage.fired.length:
         _log(run, stage, sources[stage.source])
     return waste, overhead
@@ -172,8 +172,8 @@ def _deliver_all(run: Any, stage: Any, links: Any, start: float, planned: float,
         _flag_probed(stage)
     for k in range(stage.first_link, stage.last_link):
         link = links[k]
-        if link.kind == DENSE and link.rows.length:
-            overhead += _NEURON_COST * link.row_length
+        overhead += _FLIGHT_COST * link.flights.length + _NEURON_COST * link.keys.length
+        overhead += _NEURON_COST * link.row_length if link.rows.length else 0.0
         if (link.rows.length or link.times.length) and stage.purpose <= PEAK:
             eat_slack(stage, link)
     for k in range(stage.first_link, stage.last_link):

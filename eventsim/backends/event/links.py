@@ -90,7 +90,7 @@ def links_of(stage: Stage, source: int, term: Hashable, pieces: Sequence[Piece])
         link.numbers |= stage.kernel_bounds(term) | {
             "source": source, "term": stage.term_of(term), "first_unit": first_unit, "n_units": n_units,
             "delay": min(piece.connection.min_delay for piece in group),
-            "longest_burst": max(64, int(16 * stage.size * n_units / max(link.n_synapses, n_units))),
+            "longest_burst": max(256, int(16 * stage.size * n_units / max(link.n_synapses, n_units))),
         }  # fmt: skip
         yield link
 

@@ -59,7 +59,7 @@ def raise_peak(stage: Any, sample: int, j: int, membrane: Membrane, u: float, t:
         for r in range(membrane.n_currents):
             slopes.terms[r] = membrane.terms[r]
             slopes.terms[r].value = sign * membrane.terms[r].rate * membrane.terms[r].later
-        s += first_crossing(slopes, -abs(slope), 1e-13 * scale + 1e-200, gap - s)
+        s += first_crossing(slopes, -abs(slope), 1e-13 * scale + 1e-200, gap - s)[0]
         if not s < gap or s == np.inf:
             return
         u_now = after(membrane, u, s)

@@ -26,7 +26,10 @@ def replay_flagged(run: Any, stage: Any, links: Any, start: float, cut: float) -
     for k in range(stage.flagged.length):
         j = np.int64(view(stage.flagged)[k])
         _line_up(run, stage, links, j)
-        _replay(run, stage, j, start, cut)
+        if stage.n_terms == stage.n_currents == 1:
+            _replay(run, stage, j, start, cut, 1, 1)
+        else:
+            _replay(run, stage, j, start, cut, stage.n_currents, stage.n_terms)
     stage.flagged.length = stage.collected.length = 0
 
 
@@ -56,16 +59,21 @@ def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
                 arrival.weight = weights[row.start + column] * row.amplitude
             count += n_rows
     stage.arrivals.length = count
-    stage.replayed += count
+    stage.replayed += max(count - 1, 0)
     if not in_order:
         sort_events(stage.arrivals, run)
 
 
 @inlined
-def _replay(run: Any, stage: Any, j: int, t: float, cut: float) -> None:
+def _replay(run: Any, stage: Any, j: int, t: float, cut: float, n_currents: int, n_terms: int) -> None:
     neuron, arrivals, count = view(stage.neurons)[j], view(stage.arrivals), stage.arrivals.length
-    (membrane, u), carry, before = read_state(stage, j, t), 0.0, (neuron.release, stage.fired.length)
-    stage.next_probe = stage.probe
+    (membrane, u), carry, release, n_fired = (
+        read_state(stage, j, t, n_currents, n_terms),
+        0.0,
+        neuron.release,
+        stage.fired.length,
+    )
+    stage.next_probe, stage.new_misses, neuron.due = stage.probe, stage.new_misses + (neuron.due < np.inf), np.inf
     for k in range(count + 1):
         time = arrivals[k].time if k < count else np.inf
         if time > t * (1.0 + INSTANT) or neuron.release > FREE:
@@ -88,13 +96,13 @@ def _replay(run: Any, stage: Any, j: int, t: float, cut: float) -> None:
     view(stage.slack)[j] = np.inf
     if stage.purpose == PROBE:
         return
-    stage.new_misses += before == (neuron.release, stage.fired.length)
     if neuron.release != FREE:
         enqueue(stage, j, neuron.release)
     elif cut < stage.horizon * (1.0 - 2 * INSTANT):
         watch(stage, j, t, membrane, u, cut)
     else:  # the next window begins with a sweep
         view(stage.slack)[j] = NEAR
+    stage.new_misses += (neuron.due == np.inf) & (release == neuron.release) & (n_fired == stage.fired.length)
 
 
 @inlined
@@ -107,21 +115,21 @@ def coast(
     """
     neuron, cell = view(stage.neurons)[j], view(stage.cells)[j if stage.cells.length > 1 else 0]
     while True:
-        release, end, happens = neuron.release, smaller(next_input, cut), False
+        release, end, happens, u_later = neuron.release, smaller(next_input, cut), False, u
         if release != FREE:
             happens = release < cut if next_input == np.inf else release <= next_input * (1.0 + INSTANT)
             elapsed = larger(smaller(release, end) - t, 0.0)
         else:
             threshold, elapsed = view(stage.thresholds)[j] if stage.purpose == PEAK else cell.threshold, end - t
+            stay(membrane)
             gap, slope, bend = approach(membrane, u, threshold)
             if may_cross(gap, slope, bend, elapsed):
                 if stage.purpose != PEAK:
-                    wait = first_crossing(membrane, u, threshold, elapsed)
+                    wait, u_later = first_crossing(membrane, u, threshold, elapsed)
                     happens = t + wait < cut and (t + wait) * (1.0 + INSTANT) < next_input
                     elapsed = wait if happens else elapsed
                 elif t * (1.0 + INSTANT) < next_input:
                     raise_peak(stage, run.sample, j, membrane, u, t, elapsed)
-                stay(membrane)
         is_held = release != FREE and cell.reset_kind == HOLD
         if stage.purpose == PROBE:
             probe_until(
@@ -137,7 +145,8 @@ def coast(
         if not happens:
             return u, t, carry
         if elapsed > 0:
-            u, t, carry = after(membrane, u, elapsed), t + elapsed if release == FREE else smaller(release, end), 0.0
+            u = u_later if release == FREE and stage.purpose != PROBE else after(membrane, u, elapsed)
+            t, carry = t + elapsed if release == FREE else smaller(release, end), 0.0
             move_on(membrane)
         if release == FREE:
             u, neuron.release = _fire(run, stage, j, cell, membrane, u, t, carry)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from eventsim._base.jit import helper, inlined
-from eventsim._base.simd import LANES, anywhere, bits_of, count_of, larger, spread
+from eventsim._base.simd import LANES, anywhere, bits_of, count_of, larger
 from eventsim._base.timing import INSTANT
-from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view
+from eventsim._base.vectors import load, lowest_bit, prefetch, store, view
 from eventsim.backends.event.delivery import lane_constants, own_lanes
-from eventsim.backends.event.dynamics import after, decays, move_on
+from eventsim.backends.event.dynamics import after, move_on
 from eventsim.backends.event.queue import enqueue, take_due
 from eventsim.backends.event.replay import coast
-from eventsim.backends.event.state import cleared, membrane_of, room_within
+from eventsim.backends.event.state import cleared, fill_decays, membrane_of, room_within
 from eventsim.backends.event.tables import FREE, NO_TERM
 
 
@@ -81,21 +81,23 @@ def _cross_gap(run: Any, stage: Any, t: float, carry: float, next_input: float, 
         _move_all(stage, end - t, 0, 0, 0)
     else:
         _move_all(stage, end - t, stage.n_currents, stage.n_terms, stage.stride)
-    if stage.flagged.length:
-        _move_flagged(run, stage, t, carry, next_input, cut)
+    if stage.flagged.length and stage.n_terms == stage.n_currents == 1:
+        _move_flagged(run, stage, t, carry, next_input, cut, 1, 1)
+    elif stage.flagged.length:
+        _move_flagged(run, stage, t, carry, next_input, cut, stage.n_currents, stage.n_terms)
     stage.present = stage.first_state.length - stage.present
 
 
 @inlined
 def _move_all(stage: Any, gap: float, n_currents: int, n_terms: int, stride: int) -> None:
-    state, thresholds, table = view(stage.state), view(stage.thresholds), reserve(stage.decays, 2 * LANES * n_terms)
+    state, thresholds, table = view(stage.state), view(stage.thresholds), view(stage.decays)
     size, old, new = stage.size, stage.present, stage.first_state.length - stage.present
-    leak_rate, v_decay = _fill_decays(stage, table, n_terms, stage.low * stride, gap)
+    leak_rates, v_decay = view(stage.leak_rates), fill_decays(stage, table, n_terms, stage.low * stride, gap)
     for j in range(stage.low, stage.high, LANES):
         if stride and j > stage.low:
-            leak_rate, v_decay = _fill_decays(stage, table, n_terms, j, gap)
+            v_decay = fill_decays(stage, table, n_terms, j, gap)
         u, lowest = load(state, old + j), load(thresholds, j)
-        u_after, slope = u * v_decay, u * (0.0 - leak_rate)
+        u_after, slope = u * v_decay, 0.0 - u * load(leak_rates, j * stride)
         for r in range(n_terms):
             value = load(state, old + (r + 1) * size + j)
             later = value * load(table, 2 * LANES * r)
@@ -106,38 +108,26 @@ def _move_all(stage: Any, gap: float, n_currents: int, n_terms: int, stride: int
                 lowest -= larger(0.0 - value, 0.0 - later)
         store(state, new + j, u_after)
         if anywhere(u + larger(slope, 0.0) * gap >= lowest):  # the first of the bounds in highest_within
-            _flag_near(stage, j, gap)
+            _flag_lanes(stage, j, room_within(stage, old, j, u, gap, n_currents, n_terms) <= 0.0)
 
 
 @inlined
-def _fill_decays(stage: Any, table: Any, n_terms: int, at: int, gap: float) -> tuple[Any, Any]:
-    """Write each term's ``i_decay`` and ``i_to_v``. Returns the leak rate and ``v_decay``."""
-    leak_rate = load(view(stage.leak_rates), at)
-    for r in range(n_terms):
-        place = r * stage.width + at
-        _, i_to_v, i_decay = decays(
-            leak_rate, load(view(stage.rates), place), load(view(stage.mode_offsets), place), gap
-        )
-        store(table, 2 * LANES * r, i_decay)
-        store(table, 2 * LANES * r + LANES, i_to_v)
-    return leak_rate, decays(leak_rate, leak_rate, spread(1.0), gap)[0]
-
-
-@inlined
-def _flag_near(stage: Any, j: int, gap: float) -> None:
-    near = bits_of(room_within(stage, stage.present, j, load(view(stage.state), stage.present + j), gap) <= 0.0)
+def _flag_lanes(stage: Any, j: int, chosen: Any) -> None:
+    near = bits_of(chosen)
     while near:
         view(stage.flagged)[stage.flagged.length] = j + lowest_bit(near)
         stage.flagged.length += 1
         near &= near - 1
 
 
-@helper
-def _move_flagged(run: Any, stage: Any, start: float, carry: float, next_input: float, cut: float) -> None:
+@inlined
+def _move_flagged(
+    run: Any, stage: Any, start: float, carry: float, next_input: float, cut: float, n_currents: int, n_terms: int
+) -> None:
     state, size, old, new = view(stage.state), stage.size, stage.present, stage.first_state.length - stage.present
     for k in range(stage.flagged.length):
         j = np.int64(view(stage.flagged)[k])
-        membrane, neuron = membrane_of(stage, j), view(stage.neurons)[j]
+        membrane, neuron = membrane_of(stage, j, n_currents, n_terms), view(stage.neurons)[j]
         for r in range(membrane.n_terms):
             membrane.terms[r].value = membrane.terms[r].later = state[old + (r + 1) * size + j]
         u, t, _ = coast(run, stage, j, membrane, state[old + j], start, carry, next_input, cut)
@@ -159,5 +149,8 @@ def _look_ahead(stage: Any) -> None:
     for j in range(stage.low, stage.high, LANES):
         for row in range(present, present + stage.first_state.length, stage.size):
             store(state, row + j, cleared(load(state, row + j)))
-        stage.new_misses += count_of(room_within(stage, present, j, load(state, present + j), stage.lookahead) <= 0.0)
+        room = room_within(
+            stage, present, j, load(state, present + j), stage.lookahead, stage.n_currents, stage.n_terms
+        )
+        stage.new_misses += count_of(room <= 0.0)
     stage.horizon = stage.origin + (0.0 if stage.new_misses else stage.lookahead)

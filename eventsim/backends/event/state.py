@@ -11,8 +11,8 @@ import numpy as np
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import (
     LANES,
-    anywhere,
     bits_of,
+    brief_exp,
     count_of,
     counting_from,
     exp,
@@ -23,9 +23,10 @@ from eventsim._base.simd import (
     spread,
     where,
 )
-from eventsim._base.vectors import load, lowest_bit, reserve, store, view
+from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view
 from eventsim.backends.event.dynamics import (
     Membrane,
+    after,
     approach,
     highest_within,
     most_within,
@@ -44,6 +45,7 @@ FLAGGED = 2.0**1000
 NEAR = 1e-300
 """The slack of a neuron that is in the queue: any excitation flags it, and no inhibition does."""
 
+_SHORT_WAIT = 0.1  # ms
 _EARLY = 1.0 - 2.0**-30  # keeps a safe wait early in spite of its own rounding
 _NEGLIGIBLE = 1e-100  # smaller states are cleared before they become slow subnormal numbers
 
@@ -73,6 +75,7 @@ def restart(stage: Any) -> None:
     reserve(stage.flagged, stage.size + LANES)
     reserve(stage.terms, stage.n_terms)
     reserve(stage.slopes, stage.n_terms)
+    reserve(stage.decays, 2 * LANES * stage.n_terms)
     stage.due_times.length = stage.due_neurons.length = stage.flagged.length = 0
     stage.misses = stage.new_misses = stage.probe = stage.present = 0
     stage.origin, stage.horizon, stage.lookahead, stage.wake, stage.next_due = 0.0, 0.0, 1.0, 0.0, np.inf
@@ -81,9 +84,12 @@ def restart(stage: Any) -> None:
 @inlined
 def flag(stage: Any, j: int) -> None:
     neuron = view(stage.neurons)[j]
-    neuron.last_arrival, neuron.n_arrivals, neuron.due = -1, 0, np.inf
+    neuron.last_arrival, neuron.n_arrivals = -1, 0
     view(stage.slack)[j], view(stage.flagged)[stage.flagged.length] = FLAGGED, j
     stage.flagged.length += 1
+    for row in range(0, stage.state.length, stage.size):
+        prefetch(view(stage.state), row + j)
+    prefetch(view(stage.thresholds), j)
 
 
 @inlined
@@ -101,31 +107,32 @@ def flag_due(stage: Any, cut: float) -> None:
     take_due(stage, cut)
     last, stage.flagged.length = stage.flagged.length, first
     for k in range(first, last):
-        flag(stage, view(stage.flagged)[k])
+        if view(stage.slack)[view(stage.flagged)[k]] != FLAGGED:
+            flag(stage, view(stage.flagged)[k])
 
 
 @inlined
-def membrane_of(stage: Any, j: int) -> Membrane:
+def membrane_of(stage: Any, j: int, n_currents: int, n_terms: int) -> Membrane:
     """Neuron j's constants, in the stage's scratch terms."""
     terms, at = view(stage.terms), j * stage.stride
-    for r in range(stage.n_terms):
+    for r in range(n_terms):
         term, place = terms[r], r * stage.width + at
         term.rate, term.mode_offset = view(stage.rates)[place], view(stage.mode_offsets)[place]
         term.gain, term.jump = view(stage.gains)[place], view(stage.jumps)[place]
-    return Membrane(view(stage.leak_rates)[at], terms, stage.n_currents, stage.n_terms)
+    return Membrane(view(stage.leak_rates)[at], terms, n_currents, n_terms)
 
 
 @inlined
-def read_state(stage: Any, j: int, t: float) -> tuple[Membrane, float]:
+def read_state(stage: Any, j: int, t: float, n_currents: int, n_terms: int) -> tuple[Membrane, float]:
     """Neuron j at time t, and its voltage."""
-    membrane, state, s = membrane_of(stage, j), view(stage.state), t - stage.origin
+    membrane, state, s = membrane_of(stage, j, n_currents, n_terms), view(stage.state), t - stage.origin
     v_decay = exp(-membrane.leak_rate * s) if s else 1.0
     u = v_decay * state[j]
-    for r in range(stage.n_terms):
+    for r in range(n_terms):
         term, y = membrane.terms[r], state[(r + 1) * stage.size + j]
         i_decay = exp(-term.rate * s) if s else 1.0
         term.value = term.later = i_decay * y
-        if r < stage.n_currents:
+        if r < n_currents:
             u += y * u_per_y(membrane.leak_rate, term.rate, term.mode_offset, v_decay, i_decay, s)
     return membrane, u
 
@@ -163,22 +170,25 @@ def watch(stage: Any, j: int, t: float, membrane: Membrane, u: float, earliest: 
 
 @inlined
 def _enqueue_crossing(stage: Any, j: int, t: float, membrane: Membrane, u: float, earliest: float) -> None:
+    """Two safe waits come close enough that the next look mostly finds the spike."""
     stay(membrane)
-    gap, slope, bend = approach(membrane, u, view(stage.thresholds)[j])
-    time = t + safe_wait(gap, slope, bend) * _EARLY
-    if time < stage.horizon:
-        enqueue(stage, j, larger(time, earliest))
+    threshold = view(stage.thresholds)[j]
+    wait = safe_wait(*approach(membrane, u, threshold))
+    if _SHORT_WAIT < wait < stage.horizon - t:
+        wait += safe_wait(*approach(membrane, after(membrane, u, wait), threshold))
+    if t + wait * _EARLY < stage.horizon:
+        enqueue(stage, j, larger(t + wait * _EARLY, earliest))
     else:
         stage.new_misses += 1
 
 
 @inlined
-def room_within(stage: Any, first: int, j: int, u: Any, ahead: float) -> Any:
+def room_within(stage: Any, first: int, j: int, u: Any, ahead: float, n_currents: int, n_terms: int) -> Any:
     """As in :func:`watch`, for the lanes from neuron j on, whose terms follow the row ``first`` of the state."""
     at, lowest, push, rise = j * stage.stride, load(view(stage.thresholds), j), spread(0.0), spread(0.0)
-    for r in range(stage.n_terms):
+    for r in range(n_terms):
         value, place = load(view(stage.state), first + (r + 1) * stage.size + j), r * stage.width + at
-        if r < stage.n_currents:
+        if r < n_currents:
             push += most_within(value, load(view(stage.rates), place), ahead)
             rise += larger(value, 0.0) * smaller(load(view(stage.peaks), place), ahead)
         else:
@@ -186,56 +196,65 @@ def room_within(stage: Any, first: int, j: int, u: Any, ahead: float) -> Any:
     return lowest - highest_within(u, load(view(stage.leak_rates), at), push, rise, ahead)
 
 
+@inlined
+def fill_decays(stage: Any, table: Any, n_terms: int, at: int, s: float) -> Any:
+    """Write the ``i_decay`` and ``i_to_v`` of each term in these lanes, over a time s. Returns ``v_decay``."""
+    leak_rate = load(view(stage.leak_rates), at)
+    v_decay = brief_exp(leak_rate * -s)
+    for r in range(n_terms):
+        rate, offset = (
+            load(view(stage.rates), r * stage.width + at),
+            load(view(stage.mode_offsets), r * stage.width + at),
+        )
+        i_decay = brief_exp(rate * -s)
+        store(table, 2 * LANES * r, i_decay)
+        store(table, 2 * LANES * r + LANES, response(leak_rate, rate, offset, v_decay, i_decay, s))
+    return v_decay
+
+
 @helper
 def sweep(stage: Any, t: float, horizon: float, is_one_window: bool) -> None:
-    """Work out every neuron's slack from time t up to a new horizon: the one pass over all neurons."""
-    _move_origin(stage, t)
-    state, slack, flagged, size, near = view(stage.state), view(stage.slack), view(stage.flagged), stage.size, 0
-    stage.horizon = horizon
-    for j in range(stage.low, stage.high, LANES):
-        u = load(state, j)
-        for r in range(stage.n_currents):
-            u -= load(state, (r + 1) * size + j) * load(view(stage.mode_offsets), r * stage.width + j * stage.stride)
-        room = room_within(stage, 0, j, u, horizon - t)
-        store(slack, j, larger(room, NEAR))
-        store(flagged, near, packed(counting_from(j), room <= 0.0))
-        near += count_of(room <= 0.0)
+    """Move the origin to t, and work out every neuron's slack up to a new horizon: the one pass over all neurons."""
+    # With the numbers of terms known, the compiler makes the commonest cases twice as fast.
+    if stage.n_terms == stage.n_currents == 1:
+        near = _sweep_lanes(stage, t - stage.origin, horizon - t, 1, 1)
+    else:
+        near = _sweep_lanes(stage, t - stage.origin, horizon - t, stage.n_currents, stage.n_terms)
+    stage.origin, stage.horizon = t, horizon
     for k in range(near):
-        j = np.int64(flagged[k])
+        j = np.int64(view(stage.flagged)[k])
         if is_one_window:
             flag(stage, j)
         else:
-            membrane, u_now = read_state(stage, j, t)
-            _enqueue_crossing(stage, j, t, membrane, u_now, t)
+            prefetch(view(stage.neurons), view(stage.flagged)[min(k + 8, near - 1)])
+            membrane, u = read_state(stage, j, t, stage.n_currents, stage.n_terms)
+            _enqueue_crossing(stage, j, t, membrane, u, t)
 
 
 @inlined
-def _move_origin(stage: Any, t: float) -> None:
-    """Each of x and y is one mode of the decay, and only shrinks. Only for close rates does y also feed x."""
-    state, leak_rates, stride, elapsed = view(stage.state), view(stage.leak_rates), stage.stride, t - stage.origin
-    for r in range(-1, stage.n_terms):
-        rates, row, first = leak_rates if r < 0 else view(stage.rates), (r + 1) * stage.size, max(r, 0) * stage.width
-        decay, feed = spread(0.0), spread(0.0)
-        for j in range(stage.low, stage.high, LANES):
-            if stride or j == stage.low:
-                decay = exp(load(rates, first + j * stride) * -elapsed)
-                feed = _feed(stage, r, j * stride, decay, elapsed)
-            y = load(state, row + j)
-            store(state, row + j, cleared(y * decay))
-            if anywhere(feed > 0.0):
-                store(state, j, load(state, j) + y * feed)
-    stage.origin = t
-
-
-@inlined
-def _feed(stage: Any, r: int, at: int, i_decay: Any, elapsed: float) -> Any:
-    if not 0 <= r < stage.n_currents:
-        return spread(0.0)
-    leak_rate, offset = load(view(stage.leak_rates), at), load(view(stage.mode_offsets), r * stage.width + at)
-    if not anywhere(offset == 0.0):
-        return spread(0.0)
-    rate = load(view(stage.rates), r * stage.width + at)
-    return where(offset == 0.0, response(leak_rate, rate, offset, exp(leak_rate * -elapsed), i_decay, elapsed), 0.0)
+def _sweep_lanes(stage: Any, elapsed: float, ahead: float, n_currents: int, n_terms: int) -> int:
+    """Returns how many neurons have no slack. They are listed in ``flagged``."""
+    state, slack, flagged, offsets = view(stage.state), view(stage.slack), view(stage.flagged), view(stage.mode_offsets)
+    size, width, stride, table, near = stage.size, stage.width, stage.stride, view(stage.decays), 0
+    v_decay = fill_decays(stage, table, n_terms, stage.low * stride, elapsed)
+    for j in range(stage.low, stage.high, LANES):
+        if stride and j > stage.low:
+            v_decay = fill_decays(stage, table, n_terms, j, elapsed)
+        u, x_less_u = load(state, j) * v_decay, spread(0.0)
+        for r in range(n_terms):
+            y = load(state, (r + 1) * size + j)
+            value = cleared(y * load(table, 2 * LANES * r))
+            store(state, (r + 1) * size + j, value)
+            if r < n_currents:
+                offset = load(offsets, r * width + j * stride)
+                u += y * (load(table, 2 * LANES * r + LANES) - offset * v_decay)
+                x_less_u += value * offset
+        store(state, j, cleared(u) + x_less_u)
+        room = room_within(stage, 0, j, u, ahead, n_currents, n_terms)
+        store(slack, j, larger(room, NEAR))
+        store(flagged, near, packed(counting_from(j), room <= 0.0))
+        near += count_of(room <= 0.0)
+    return near
 
 
 @inlined

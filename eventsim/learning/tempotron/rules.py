@@ -148,7 +148,7 @@ def _respond(
         gap, elapsed, i = gap_after(trains, sample, e), 0.0, i + kick
         while True:
             current.value = i
-            wait = first_crossing(membrane, u, threshold, gap - elapsed)
+            wait, _ = first_crossing(membrane, u, threshold, gap - elapsed)
             if wait > gap - elapsed:
                 break
             elapsed += wait
