@@ -88,7 +88,7 @@ def set_threads(count: int) -> None:
 
 
 def helper(function: Function) -> Function:
-    """A function that only kernels call. It stays apart from them, so that its loops have the registers to themselves."""
+    """A function that only kernels call. It stays apart, so that its loops have the registers to themselves."""
     return cast(Function, numba.njit(forceinline=False, **_HELPER)(function))
 
 

@@ -104,7 +104,7 @@ class Backend(Protocol):
     def __init__(self, network: Network, request: Request, settings: Settings) -> None: ...
 
     def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
-        """The activity in consecutive batches, at least one. ``first`` is the first sample's index in the whole data."""
+        """The activity in consecutive batches, at least one. ``first`` is the first sample's index in the data."""
 
 
 def _known(network: Network, names: Iterable[str]) -> list[str]:

@@ -80,7 +80,8 @@ def compare(
             folder = stack.enter_context(shards.shard_folder(output or _stand_in(model, data, given)))
             report = comparison.compare(
                 network, spikes, dt or None, isolate=isolate, device=device, dtype=dtype, max_spikes=max_spikes,
-                duration=duration, seed=seed, client=stack.enter_context(shards.connected(scheduler)), folder=folder, **shared,
+                duration=duration, seed=seed, client=stack.enter_context(shards.connected(scheduler)),
+                folder=folder, **shared,
             )  # fmt: skip
         elif data is None:
             raise EventsimError(f"{model} holds spikes; give a second log to compare it with")

@@ -28,13 +28,14 @@ class Connection(ReadOnlyArrays):
     Args:
         source: a population, `"input"` or `"bias"`.
         target: a population.
-        weights: `[source, target]`, NumPy or scipy.sparse, or a `Convolution`. Each is the peak that one spike adds to the voltage.
+        weights: `[source, target]`, NumPy or scipy.sparse, or a `Convolution`. Each is the peak that one spike
+            adds to the voltage.
         delay: in ms, one number or one per weight: a matrix like `weights`, or for CSR weights an array like their
             `data`. A convolution has one number.
         tau_s: the synaptic time constant in ms, 0 for jumps. By default the target's own.
 
     Attributes:
-        values: the stored weights: the matrix, its `data` if sparse, or the kernels. A `delay` per weight has this shape.
+        values: the stored weights: the matrix, its `data` if sparse, or the kernels. Delays have the same shape.
         shape: `(sources, targets)`.
 
     Example:

@@ -72,8 +72,10 @@ class Wiring:
         """Make `total` synapses, between pairs that are drawn with repeats."""
         n_sources, n_targets = self._shape(source, target)
         _check_count(checked_whole("total", total, 0))
-        counts = self._rng.multinomial(total, np.full(n_sources, 1 / n_sources))
-        targets = self._rng.integers(n_targets, size=total, dtype=np.int32)
+        pairs = self._rng.integers(n_sources * n_targets, size=total, dtype=np.min_scalar_type(n_sources * n_targets))
+        pairs.sort()
+        counts = np.diff(np.searchsorted(pairs, np.arange(n_sources + 1, dtype=pairs.dtype) * n_targets))
+        targets = (pairs % n_targets).astype(np.int32)
         return self._add(source, target, counts, targets, weight, delay, tau_s)
 
     def from_list(self, source: str, target: str, synapses: ArrayLike, tau_s: float | None = None) -> Connection:

@@ -69,22 +69,15 @@ def _part_runs(runs: Any, targets: Any, edge: int, parted: Any) -> None:
 def links_of(stage: Stage, source: int, term: Hashable, pieces: Sequence[Piece]) -> Iterator[Link]:
     """The links for all connections from one source to one term of a stage."""
     pieces = [piece for piece in pieces if piece.connection.min_delay < np.inf and piece.connection.values.size]
-    listed = [
-        p
-        for p in pieces
-        if not p.connection.convolution and (len(pieces) > _MOST_APART or not _is_matrix(p.connection))
-    ]
-    for group in [
-        *([piece] for piece in pieces if not any(piece is each for each in listed)),
-        *([listed] if listed else []),
-    ]:
-        link = (
-            _listed(stage, group)
-            if group is listed
-            else _convolution(stage, *group)
-            if group[0].connection.convolution
-            else _matrix(*group)
-        )
+    keeps_matrices, apart, listed = len(pieces) <= _MOST_APART, [], []
+    for piece in pieces:
+        if piece.connection.convolution:
+            apart.append(([piece], _convolution(stage, piece)))
+        elif keeps_matrices and _is_matrix(piece.connection):
+            apart.append(([piece], _matrix(piece)))
+        else:
+            listed.append(piece)
+    for group, link in [*apart, (listed, _listed(stage, listed))] if listed else apart:
         first_unit = min(piece.first_unit for piece in group)
         n_units = max(piece.first_unit + piece.connection.shape[0] for piece in group) - first_unit
         link.numbers |= stage.kernel_bounds(term) | {
@@ -216,7 +209,8 @@ def _ascend(starts: NDArray[np.int64], targets: NDArray[np.int32]) -> bool:
 
 @kernel
 def _sort_rows(
-    pieces: Any, first_row: int, last_row: int, place: int, targets: Any, weights: Any, runs: Any, delays: Any, scratch: Any
+    pieces: Any, first_row: int, last_row: int, place: int, targets: Any, weights: Any, runs: Any, delays: Any,
+    scratch: Any,
 ) -> int:  # fmt: skip
     """Write these rows' synapses from ``place`` on, and list their runs of one delay. Returns how many runs."""
     row, n_runs = scratch[0].row, 0

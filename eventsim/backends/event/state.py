@@ -242,12 +242,12 @@ def _sweep_lanes(stage: Any, elapsed: float, ahead: float, n_currents: int, n_te
             v_decay = fill_decays(stage, table, n_terms, j, elapsed)
         u, x_less_u = load(state, j) * v_decay, spread(0.0)
         for r in range(n_terms):
-            y = load(state, (r + 1) * size + j)
-            value = cleared(y * load(table, 2 * LANES * r))
+            y, i_decay = load(state, (r + 1) * size + j), load(table, 2 * LANES * r)
+            value = cleared(y * i_decay)
             store(state, (r + 1) * size + j, value)
             if r < n_currents:
                 offset = load(offsets, r * width + j * stride)
-                u += y * (load(table, 2 * LANES * r + LANES) - offset * v_decay)
+                u += y * where(offset == 0.0, load(table, 2 * LANES * r + LANES), 0.0 - offset * i_decay)  # u_per_y
                 x_less_u += value * offset
         store(state, j, cleared(u) + x_less_u)
         room = room_within(stage, 0, j, u, ahead, n_currents, n_terms)

@@ -40,8 +40,8 @@ class Stream:
 
     Example:
         >>> stream = es.Stream(es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])]))
-        >>> [stream.feed(times, [0] * len(times), until)["out"].n_events for times, until in [([10.0], 12.0), ([], 20.0)]]
-        [0, 1]
+        >>> stream.feed([10.0], [0], until=12.0)["out"].n_events, stream.feed([], [], until=20.0)["out"].n_events
+        (0, 1)
     """
 
     def __init__(self, network: Model, max_spikes: int = MAX_SPIKES, seed: int = 0, sample: int = 0) -> None:
