@@ -1,3 +1,4 @@
+from . import augment as augment
 from . import encode as encode
 from . import generate as generate
 from . import plot as plot
@@ -45,6 +46,8 @@ from .io.reading import read as read
 from .io.saving import load as load
 from .io.saving import save as save
 from .io.writing import write as write
+from .learning.gradients.eventprop import EventProp as EventProp
+from .learning.gradients.trainable import Trainable as Trainable
 from .learning.local.block import Block as Block
 from .learning.local.ell import ELL as ELL
 from .learning.tempotron.binary import Tempotron as Tempotron

@@ -44,6 +44,34 @@ def jitter(spikes: Spikes, sigma: float, seed: Seed = None) -> Spikes:
     return spikes.replace(times=reflected, resolution=None)
 
 
+def yin_yang(n_samples: int, seed: Seed = None, span: float = 30.0) -> Spikes:
+    """Points of the yin-yang symbol in three balanced classes (Kriener, Göltz and Petrovici 2022).
+
+    Args:
+        n_samples: how many points.
+        seed: a number or a generator.
+        span: the units 0 to 3 fire at x, y, 1 - x and 1 - y times this many ms, and unit 4 at 0.
+
+    Returns:
+        Samples of twice the `span`, labelled 0 for yin, 1 for yang and 2 for the dots.
+
+    Example:
+        >>> np.bincount(es.generate.yin_yang(300, seed=0).labels)
+        array([100, 100, 100])
+    """
+    rng = np.random.default_rng(seed)
+    points = rng.random((20 * n_samples + 1000, 2))  # a sixteenth of them lie in the dots
+    centre, left, right = (np.hypot(*(points - (x, 0.5)).T) for x in (0.5, 0.25, 0.75))
+    is_yang = (left <= 0.25) | ((points[:, 1] > 0.5) & (right > 0.25))
+    classes = np.where(centre > 0.5, -1, np.where(np.minimum(left, right) < 0.1, 2, is_yang))
+    labels, chosen = rng.permutation(np.arange(n_samples) % 3), np.zeros((n_samples, 2))
+    for label in range(3):
+        chosen[labels == label] = points[classes == label][: np.sum(labels == label)]
+    times = span * np.column_stack([chosen, 1 - chosen, np.zeros(n_samples)])
+    units, offsets = np.tile(np.arange(5), n_samples), 5 * np.arange(n_samples + 1)
+    return Spikes(times.ravel(), units, offsets, n_units=5, durations=2 * span, labels=labels)
+
+
 class EmbeddedFeatures(NamedTuple):
     """The trials, the fixed features, and for each trial its ``(onset in ms, feature)`` pairs."""
 

@@ -224,6 +224,14 @@ def least(builder: Any, values: Any) -> Any:
     return _call(builder, "vector.reduce.fmin", values, returns=ir.DoubleType())
 
 
+@_function(types.float64)
+def total(builder: Any, values: Any) -> Any:
+    for half in (4, 2, 1):
+        turned = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), [k ^ half for k in range(LANES)])
+        values = builder.fadd(values, builder.shuffle_vector(values, values, turned))
+    return builder.extract_element(values, cgutils.int32_t(0))
+
+
 @_function(lanes)
 def packed(builder: Any, values: Any, condition: Any) -> Any:
     """The lanes where the condition holds, moved to the front."""

@@ -5,6 +5,7 @@ owns memory that a kernel can grow. In a kernel, ``view(record.field)`` is index
 """
 
 import ctypes
+import mmap
 import operator
 import weakref
 from collections.abc import Iterator
@@ -168,12 +169,25 @@ def _untyped(typing_context: Any, vector: Any) -> Any:
     return result(vector), generate
 
 
+@intrinsic
+def _ask_for_large_pages(typing_context: Any, address: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            prototype = ir.FunctionType(cgutils.int32_t, [cgutils.intp_t, cgutils.intp_t, cgutils.int32_t])
+            advise = cgutils.get_or_insert_function(builder.module, prototype, "madvise")
+            builder.call(advise, [*values, cgutils.int32_t(mmap.MADV_HUGEPAGE)])
+
+    return types.void(types.intp, types.intp), generate
+
+
 @kernel
 def _grow(vector: Any, itemsize: int, capacity: int) -> None:
     block = _allocate(capacity * itemsize + CACHE_LINE)
     if not block:
         raise MemoryError
     address = block + -block % CACHE_LINE
+    if capacity * itemsize >= 2**22:  # as NumPy does; scattered reads are then twice as fast
+        _ask_for_large_pages(block - block % mmap.PAGESIZE, capacity * itemsize)
     _copy(address, vector.address, vector.length * itemsize)
     _release(vector.block)
     vector.address, vector.capacity, vector.block = address, capacity, block
@@ -212,6 +226,11 @@ class Records:
                 raise TypeError(f"{name} cannot refer to an array of {array.dtype} with strides {array.strides}")
             self._bound[_address(vector)] = array
             vector[0] = (_address(array), array.size, array.size, 0)
+
+    @staticmethod
+    def write(owner: Any, **numbers: Any) -> None:
+        for name, number in numbers.items():
+            owner[name] = number
 
     def snapshot(self) -> list[NDArray[Any]]:
         """All that kernels can change, as plain arrays."""

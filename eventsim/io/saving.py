@@ -12,7 +12,12 @@ from eventsim.io.native.models import is_model, read_classifier_state, read_netw
 from eventsim.io.replacing import check_output
 from eventsim.model.network import Network, as_network
 
-_CLASSIFIERS = {"Tempotron": "tempotron.binary", "MultiSpikeTempotron": "tempotron.multispike", "ELL": "local.ell"}
+_CLASSIFIERS = {
+    "Tempotron": "tempotron.binary",
+    "MultiSpikeTempotron": "tempotron.multispike",
+    "ELL": "local.ell",
+    "EventProp": "gradients.eventprop",
+}
 """The only classes that a file can name, and their modules."""
 
 

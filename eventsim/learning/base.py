@@ -1,21 +1,29 @@
 """What the classifiers share: labels, validation splits, scoring and being saved."""
 
+import warnings
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from eventsim._base.checks import agree, checked_labels, checked_number, checked_whole
 from eventsim._base.errors import EventsimError
+from eventsim._base.progress import show_progress
+from eventsim.augment import Augmentation, as_plain, from_plain
 from eventsim.data.log import Log
 from eventsim.data.shaping.holdout import held_out
 from eventsim.io.native.models import ClassifierState
+from eventsim.learning.diagnosis import at_chance, likely_cause
 from eventsim.model.network import Network
+from eventsim.model.neuron import several
 
 Labelled = tuple[Any, NDArray[Any]]
+
+_CHECKED = 256  # samples
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -32,6 +40,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     random_state: Any
     validation_fraction: float | None
 
+    augment: Any
+
+    _IF_SILENT: ClassVar[str] = "raise `learning_rate`"
     _SAVED: ClassVar[tuple[str, ...]] = ("history_",)
 
     @property
@@ -75,7 +86,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_state(cls, state: ClassifierState, network: Network) -> Self:
-        classifier = cls(**state.parameters)
+        augment = (
+            {"augment": list(map(from_plain, state.parameters["augment"]))} if "augment" in state.parameters else {}
+        )
+        classifier = cls(**(state.parameters | augment))
         classifier.network_ = network
         for name in cls._SAVED:
             setattr(classifier, name, state.fitted[name])
@@ -86,7 +100,23 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _parameters(self) -> dict[str, Any]:
         """The parameters as plain data: a random generator is not."""
-        return self.get_params() | ({} if isinstance(self.random_state, Integral) else {"random_state": None})
+        parameters = self.get_params() | ({} if isinstance(self.random_state, Integral) else {"random_state": None})
+        del parameters["augment"]
+        return parameters | ({"augment": list(map(as_plain, self._augmentations()))} if self.augment else {})
+
+    def _augmentations(self) -> tuple[Augmentation, ...]:
+        return several(self.augment, Augmentation, "augment")
+
+    def _check_learned(self, X: Any, labels: NDArray[Any]) -> None:
+        """Warn if the fit does no better on its own training samples than a constant answer would."""
+        if not self.history_ or not np.any(self.history_[-1]["error"]):
+            return
+        some = np.sort(np.random.default_rng(0).permutation(len(labels))[:_CHECKED])
+        with show_progress(False):
+            decided = self.network_.readout.decide(self._scores(X[some]))
+            if complaint := at_chance(decided, labels[some]):
+                cause = likely_cause(self.network_, X[some[:32]], self._IF_SILENT)
+                warnings.warn(f"{type(self).__name__} has not learned: {complaint}. {cause}", ConvergenceWarning, 3)
 
     def _seed(self) -> int:
         """``random_state`` as one number, drawn if it is None or a generator."""

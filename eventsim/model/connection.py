@@ -1,6 +1,6 @@
 """The synapses from one source to one population."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +85,14 @@ class Connection(ReadOnlyArrays):
         if not self.is_sparse:
             return self.convolution.tocsr() if self.convolution else csr_array(self.values)
         return csr_array((self.values, self.targets, self.starts), self.shape)
+
+    def with_values(self, values: Any, delay: Any = None) -> "Connection":
+        """The same synapses with other weights, shaped as `values`, and optionally other delays."""
+        if self.convolution is not None:
+            weights = replace(self.convolution, kernels=values)
+        else:
+            weights = type(self.csr())((values, self.targets, self.starts), self.shape) if self.is_sparse else values
+        return Connection(self.source, self.target, weights, self.delay if delay is None else delay, self.tau_s)
 
     def dense(self) -> NDArray[np.float64]:
         """The weights as a `[source, target]` array."""

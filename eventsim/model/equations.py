@@ -66,6 +66,14 @@ class Equations:
     def of(cls, network: Network, name: str) -> "Equations":
         return cls(name, network.populations[name], network.incoming(name))
 
+    @property
+    def only_jumps(self) -> NDArray[np.bool_]:
+        """Whether nothing but a jump can take a neuron to its threshold."""
+        only_jumps = np.less(self.cell.rest, self.cell.threshold) & (self.cell.drive == 0)
+        for term in self.terms.values():
+            only_jumps = only_jumps & np.equal(term.gain, 0)
+        return only_jumps
+
     @cached_property
     def firing_level(self) -> NDArray[np.float64]:
         """The threshold, moved by a hair so that rounding cannot decide for a voltage that meets it exactly.
@@ -76,10 +84,7 @@ class Equations:
         cell = self.cell
         if cell.reset_kind == "none":
             return np.array(np.inf)
-        only_jumps = (cell.rest < cell.threshold) & (cell.drive == 0)
-        for term in self.terms.values():
-            only_jumps = only_jumps & np.equal(term.gain, 0)
-        hair = np.where(only_jumps, 2.0**-42, 2.0**-50) * np.abs(cell.threshold - cell.rest)
+        hair = np.where(self.only_jumps, 2.0**-42, 2.0**-50) * np.abs(cell.threshold - cell.rest)
         return np.nextafter(cell.threshold + hair, np.inf) if cell.strict else cell.threshold - hair
 
     def _synapse(self, tau_s: float | None) -> Hashable:

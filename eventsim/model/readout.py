@@ -86,6 +86,13 @@ class Readout(ReadOnlyArrays):
             return activity
         return activity.reshape(n_samples, len(self.classes), n_neurons // len(self.classes)).mean(axis=2)
 
+    def to_neurons(self, of_scores: NDArray[np.float64], n_neurons: int) -> NDArray[np.float64]:
+        """A gradient in the scores as one in what was measured of each neuron."""
+        if self._is_binary(n_neurons):
+            return of_scores[:, 1:]
+        voters = n_neurons // of_scores.shape[1]
+        return np.repeat(of_scores, voters, axis=1) / voters
+
     def decide(self, scores: NDArray[np.float64]) -> NDArray[Any]:
         """The label that each sample's scores stand for."""
         if self.rule == "number":

@@ -159,7 +159,8 @@ def readout_arrays(network: Network, n_samples: int) -> dict[str, NDArray[Any]]:
     """Where that observer leaves its results. A peak starts out as the first voltage."""
     layout = Layout.of(network)
     u_start = layout.stages[layout.places[network.readout.population].stage].u_start
-    return {"results": np.tile(u_start, (n_samples, 1)), "peak_times": np.zeros((n_samples, len(u_start)))}
+    results, times, slopes = np.zeros((3, n_samples, len(u_start)))
+    return {"results": results + u_start, "peak_times": times, "peak_slopes": slopes}
 
 
 def readout_voltages(

@@ -10,6 +10,7 @@ import numpy as np
 
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, exp, larger, magnitude, smaller, spread, where
+from eventsim._base.timing import INSTANT
 from eventsim._base.vectors import appended, load, reserve, store, view
 from eventsim.backends.event.arrivals import ROWS_AHEAD, fetch_synapses
 from eventsim.backends.event.dynamics import accumulated, response_integral, stored_change
@@ -108,14 +109,15 @@ def measured(stage: Any, leak_rate: Any, rate: Any, du: Any, di: Any, time: Any)
 
 @helper
 def _collect(stage: Any, j: int, time: float, carry: float, weight: float, term: int) -> None:
-    neuron, arrival = view(stage.neurons)[j], appended(stage.collected)
-    arrival.time, arrival.carry, arrival.weight, arrival.index, arrival.term = (
-        time,
-        carry,
-        weight,
-        neuron.last_arrival,
-        term,
-    )
+    neuron = view(stage.neurons)[j]
+    if neuron.n_arrivals:  # a synchronous volley becomes one arrival
+        last = view(stage.collected)[neuron.last_arrival]
+        if last.term == term and abs(last.time - time) <= 0.25 * INSTANT * time:
+            last.weight += weight
+            return
+    arrival = appended(stage.collected)
+    arrival.time, arrival.carry, arrival.weight = time, carry, weight
+    arrival.index, arrival.term = neuron.last_arrival, term
     neuron.last_arrival = stage.collected.length - 1
     neuron.n_arrivals += 1
 

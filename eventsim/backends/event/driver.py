@@ -1,6 +1,7 @@
 """Calling the engine: filling its records, feeding it, and collecting its logs."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from threading import Event
 from typing import Any, NamedTuple
 
@@ -36,7 +37,7 @@ class Engine(Records):
         self.layout = layout
         circuits = [[Observer(s, tables.FIRE) for s in circuit] for circuit in layout.circuits]
         circuits += [[observer] for observer in observers]
-        stages = [stage for circuit in circuits for stage in circuit]
+        self._observers, self._circuits, stages = observers, circuits, [stage for each in circuits for stage in each]
         self.runs, self.circuits = np.zeros(1, tables.RUN), np.zeros(len(circuits), tables.CIRCUIT)
         self.stages = np.zeros(len(stages), tables.STAGE)
         self.links = np.zeros(sum(len(layout.links[stage.stage]) for stage in stages), tables.LINK)
@@ -49,14 +50,30 @@ class Engine(Records):
 
         bounds = offsets_of(list(map(len, circuits)))
         self.circuits["first_stage"], self.circuits["last_stage"] = bounds[:-1], bounds[1:]
-        self.circuits["longest_window"] = [
-            layout.longest_window(range(each[0].stage, each[-1].stage + 1), each[0].purpose != tables.FIRE)
-            for each in circuits
-        ]
         bounds = offsets_of([len(layout.links[stage.stage]) for stage in stages])
         self.stages["first_link"], self.stages["last_link"] = bounds[:-1], bounds[1:]
         for s, stage in enumerate(stages):
             self._fill_stage(self.stages[s : s + 1], stage, *layout.shares(stage.stage, team_size)[member : member + 2])
+        self._fill_links()
+
+    def relinked(self, layout: Layout) -> "Engine":
+        """This engine if it can take a layout of the same stages with other weights, and else a new one."""
+        if layout.kinds != self.layout.kinds:
+            return Engine(layout, self._observers)
+        self.layout = layout
+        self._fill_links()
+        return self
+
+    def _fill_links(self) -> None:
+        self.circuits["longest_window"] = [
+            self.layout.longest_window(range(each[0].stage, each[-1].stage + 1), each[0].purpose != tables.FIRE)
+            for each in self._circuits
+        ]
+        places = self.stages[["first_link", "low", "high", "size"]].tolist()
+        for observer, (first, *neurons) in zip(chain(*self._circuits), places, strict=True):
+            for k, link in enumerate(self.layout.links[observer.stage], first):
+                self.write(self.links[k : k + 1], **link.numbers)
+                self.bind(self.links[k : k + 1], **link.arrays, **link.runs_within(*neurons))
 
     def _fill_stage(self, record: NDArray[Any], observer: Observer, low: int, high: int) -> None:
         stage = self.layout.stages[observer.stage]
@@ -67,7 +84,7 @@ class Engine(Records):
             "low": low,
             "high": high,
         }
-        _write(record, numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate})
+        self.write(record, **(numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate}))
         self.bind(record, **stage.arrays)
         assign(record["spike_counts"], np.zeros(len(stage.firsts), np.int64))
         if observer.purpose == tables.FIRE and self.layout.is_dense(observer.stage):
@@ -77,16 +94,22 @@ class Engine(Records):
             # A peak starts out as the first voltage. Other observers have no threshold to look ahead to.
             lowest = stage.u_start if observer.purpose == tables.PEAK else np.inf
             self.bind(record, first_thresholds=stage.only_real(lowest + 1e-13 * np.abs(lowest) + 1e-90))
-        for k, link in enumerate(self.layout.links[observer.stage], int(record["first_link"][0])):
-            _write(self.links[k : k + 1], link.numbers)
-            self.bind(self.links[k : k + 1], **link.arrays, **link.runs_within(low, high, stage.size))
 
-    def start(self, spikes: Spikes, timed: Mapping[str, Any], first_sample: int, seed: int, max_spikes: int) -> None:
+    def start(
+        self,
+        spikes: Spikes,
+        timed: Mapping[str, Any],
+        first_sample: int,
+        seed: int,
+        max_spikes: int,
+        traces: bool = False,
+    ) -> None:
         """Get ready to run these samples, with the sources that are the same in each."""
         self._ends = np.zeros((len(spikes) + 1, len(self.sources)), np.int64)
         self.bind(self.runs, offsets=spikes.offsets, durations=spikes.durations, log_offsets=self._ends)
-        _write(self.runs, {"sample": 0, "first_sample": first_sample, "seed": seed, "max_spikes": max_spikes})
-        self.sources["stop"] = 0
+        self.write(self.runs, **({"sample": 0, "first_sample": first_sample, "seed": seed, "max_spikes": max_spikes}))
+        self.runs["traces"], self.sources["stop"], self.stages["trace"]["length"] = traces, 0, 0
+        self.stages["trace_offsets"]["length"] = 0
         for name in ("times", "units", "carries"):
             self.sources[name]["length"] = 0
         amplitudes = _NOTHING if spikes.amplitudes is None else spikes.amplitudes
@@ -114,6 +137,22 @@ class Engine(Records):
         """A stage's log, in the engine's own memory."""
         source = self.sources[self.layout.source_of(stage)]
         return contents(source["times"]), contents(source["units"])
+
+    def log_of(self, stage: int) -> dict[str, NDArray[Any]]:
+        """A copy of a stage's log over the samples that were run."""
+        columns = (*self.fired(stage), self._ends[:, self.layout.source_of(stage)])
+        return {name: column.copy() for name, column in zip(("times", "units", "offsets"), columns, strict=True)}
+
+    def traces(self) -> dict[int, dict[str, NDArray[Any]]]:
+        """Likewise the events that were traced, by stage."""
+        return {
+            observer.stage: {
+                "trace": contents(stage["trace"]).copy(),
+                "trace_offsets": np.append(0, contents(stage["trace_offsets"])),
+            }
+            for observer, stage in zip(chain(*self._circuits), self.stages, strict=True)
+            if observer.purpose == tables.FIRE
+        }
 
     def logs(self, names: Sequence[str]) -> dict[str, tuple[Any, Any, Any]]:
         """The times, units and offsets of these populations, over the samples that were run."""
@@ -155,8 +194,3 @@ def proceed_together(engines: Sequence[Engine], stop: Event | None) -> None:
             raise
 
     all_at_once(work, engines)
-
-
-def _write(record: NDArray[Any], numbers: Mapping[str, Any]) -> None:
-    for name, number in numbers.items():
-        record[name] = number

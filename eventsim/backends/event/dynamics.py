@@ -146,16 +146,23 @@ def highest_within(u: Any, leak_rate: Any, push: Any, rise: Any, ahead: float) -
 
 
 @inlined
+def slope_of(membrane: Membrane, u: float) -> float:
+    """u', with the terms at their ``later`` values."""
+    slope = -membrane.leak_rate * u
+    for r in range(membrane.n_currents):
+        slope += membrane.terms[r].later
+    return slope
+
+
+@inlined
 def approach(membrane: Membrane, u: float, threshold: float) -> tuple[float, float, float]:
     """The ``gap`` to the threshold, and a parabola ``slope s + bend s^2 / 2`` by no more than which it can close.
 
     The terms are taken at their ``later`` values.
     """
-    gap, slope, fading = threshold - u, -membrane.leak_rate * u, 0.0
+    gap, slope, fading = threshold - u, slope_of(membrane, u), 0.0
     for r in range(membrane.n_currents):
-        term = membrane.terms[r]
-        slope += term.later
-        fading += term.rate * larger(-term.later, 0.0)
+        fading += membrane.terms[r].rate * larger(-membrane.terms[r].later, 0.0)
     # The slope grows only as inhibition fades, or as the leak takes less from a falling voltage.
     bend = larger(fading - membrane.leak_rate * slope, 0.0)
     for r in range(membrane.n_currents, membrane.n_terms):

@@ -21,7 +21,7 @@ from eventsim.backends.event.replay import replay_flagged
 from eventsim.backends.event.scanning import scan
 from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.state import flag, flag_due, read_state, restart, sweep
-from eventsim.backends.event.tables import BACKGROUND, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, OverBudgetError
+from eventsim.backends.event.tables import BACKGROUND, FIRE, INPUT_SOURCE, MEAN, PEAK, PROBE, RELEASED, OverBudgetError
 from eventsim.backends.event.team import share
 
 # Rough costs in ns. Their ratios set the length of a window and of a horizon, and never a spike time.
@@ -44,6 +44,9 @@ def run_samples(runs: Any, circuits: Any, stages: Any, links: Any, sources: Any)
         if run.continues:
             break
         for stage in stages:
+            if run.traces:
+                reserve(stage.trace_offsets, run.durations.length)[run.sample] = stage.trace.length
+                stage.trace_offsets.length = run.sample + 1
             if stage.purpose >= MEAN:
                 for j in range(stage.low, stage.high):
                     view(stage.results)[run.sample * stage.size + j] = view(stage.state)[j]
@@ -220,16 +223,18 @@ def _log(run: Any, stage: Any, log: Any) -> None:
     times, units, carries = reserve(log.times, room), reserve(log.units, room), reserve(log.carries, room)
     latest = times[log.stop - 1] if log.stop > log.start else 0.0
     for k in range(stage.fired.length):
-        spike = fired[k]
-        times[log.stop + k], units[log.stop + k], carries[log.stop + k] = (
-            larger(spike.time, latest),
-            spike.index,
-            spike.carry,
-        )
-        population = view(stage.population_of)[spike.index] if stage.population_of.length else 0
-        counts[population] += 1
+        event = fired[k]
+        event.time = larger(event.time, latest)
+        if run.traces:
+            reserve(stage.trace, stage.trace.length + 1)[stage.trace.length] = event
+            stage.trace.length += 1
+            if event.term == RELEASED:
+                continue
+        times[log.stop], units[log.stop], carries[log.stop] = event.time, event.index, event.carry
+        population = view(stage.population_of)[event.index] if stage.population_of.length else 0
+        log.stop, counts[population] = log.stop + 1, counts[population] + 1
         if counts[population] > run.max_spikes:
-            run.culprit, run.culprit_neuron = stage.source, spike.index
+            run.culprit, run.culprit_neuron = stage.source, event.index
             raise OverBudgetError
-    log.stop = log.times.length = log.units.length = log.carries.length = room
+    log.times.length = log.units.length = log.carries.length = log.stop
     stage.fired.length = 0

@@ -1,6 +1,7 @@
 """A network as the engine runs it: circuits of stages, and the links into each. Engines share it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,7 +12,7 @@ from eventsim._base.simd import LANES
 from eventsim.backends.event import tables
 from eventsim.backends.event.links import Link, Piece, background_links, links_of
 from eventsim.backends.event.stages import Stage, stages_of
-from eventsim.model.connection import INPUT
+from eventsim.model.connection import INPUT, Connection
 from eventsim.model.equations import timed_sources
 from eventsim.model.network import Network
 
@@ -52,8 +53,36 @@ class Layout:
             for s, stage in enumerate(self.stages)
             for name, first in stage.firsts.items()
         }
-        self.links = [self._links_into(stage) for stage in self.stages]
+        self._numbers = {id(connection): k for k, connection in enumerate(network.connections)}
+        self._link(network.connections)
         self._shares: dict[tuple[int, int], list[int]] = {}
+
+    def with_connections(self, connections: Sequence[Connection]) -> "Layout":
+        """The same stages with other weights and delays. In a cycle, no delay may newly be 0."""
+        changed = copy(self)
+        changed._link(connections)
+        return changed
+
+    def _link(self, connections: Sequence[Connection]) -> None:
+        self.connections = connections
+        self.links = [self._links_into(stage) for stage in self.stages]
+        self.kinds = [[(link.numbers["kind"], *link.arrays) for link in links] for links in self.links]
+
+    def inputs_of(self, stage: int) -> list[tuple[int, dict[str, int]]]:
+        """The number of each connection into a stage, and where its source, its targets and its term lie."""
+        return [
+            (
+                self._numbers[id(c)],
+                {
+                    "source": source,
+                    "term": self.stages[stage].term_of(term),
+                    "first_unit": unit,
+                    "first_target": target,
+                },
+            )
+            for source, term, (c, unit, target) in self._pieces(self.stages[stage])
+            if id(c) in self._numbers
+        ]
 
     @staticmethod
     def of(network: Network) -> "Layout":
@@ -112,13 +141,18 @@ class Layout:
         inner = np.searchsorted(np.cumsum(load), load.sum() * np.arange(1, team_size) / team_size)
         return [0, *(np.rint(inner / LANES).astype(int) * LANES).tolist(), size]
 
-    def _links_into(self, stage: Stage) -> list[Link]:
-        bundles: dict[tuple[int, Hashable], list[Piece]] = {}
+    def _pieces(self, stage: Stage) -> Iterator[tuple[int, Hashable, Piece]]:
         for name, equations in stage.equations.items():
             for connection, term in equations.inputs:
                 place = self.places.get(connection.source)
                 source = self.outside.index(connection.source) if place is None else self.source_of(place.stage)
-                piece = Piece(connection, place.first if place else 0, stage.firsts[name])
-                bundles.setdefault((source, term), []).append(piece)
+                yield source, term, Piece(connection, place.first if place else 0, stage.firsts[name])
+
+    def _links_into(self, stage: Stage) -> list[Link]:
+        bundles: dict[tuple[int, Hashable], list[Piece]] = {}
+        for source, term, piece in self._pieces(stage):
+            if (number := self._numbers.get(id(piece.connection))) is not None:  # and not a stimulus
+                piece = piece._replace(connection=self.connections[number])
+            bundles.setdefault((source, term), []).append(piece)
         links = [link for (source, term), pieces in bundles.items() for link in links_of(stage, source, term, pieces)]
         return [*links, *background_links(stage)]

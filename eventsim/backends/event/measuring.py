@@ -8,7 +8,7 @@ from eventsim._base.jit import helper, inlined
 from eventsim._base.timing import INSTANT
 from eventsim._base.vectors import view
 from eventsim.backends.event.arrivals import first_from
-from eventsim.backends.event.dynamics import Membrane, after, first_crossing, stay
+from eventsim.backends.event.dynamics import Membrane, after, first_crossing, slope_of, stay
 
 
 @inlined
@@ -32,10 +32,11 @@ def probe_until(
 
 
 @inlined
-def _consider(stage: Any, sample: int, j: int, time: float, u: float) -> None:
+def _consider(stage: Any, sample: int, j: int, time: float, membrane: Membrane, u: float) -> None:
     place = sample * stage.size + j
     if u > view(stage.results)[place]:
         view(stage.results)[place], view(stage.peak_times)[place] = u, time
+        view(stage.peak_slopes)[place] = slope_of(membrane, u)
         # Its threshold is the best so far, so that the engine looks closely only where that could be beaten.
         view(stage.thresholds)[j] = u + 1e-13 * abs(u) + 1e-90
 
@@ -46,15 +47,16 @@ def raise_peak(stage: Any, sample: int, j: int, membrane: Membrane, u: float, t:
 
     Its slope follows the same kind of equation as a voltage, so a turn is found as that slope's crossing of 0.
     """
-    _consider(stage, sample, j, t, u)
-    _consider(stage, sample, j, t + gap, after(membrane, u, gap))
+    _consider(stage, sample, j, t, membrane, u)
+    just_before = (t + gap) * (1.0 - 2 * INSTANT)  # any input that ends the gap
+    _consider(stage, sample, j, just_before, membrane, after(membrane, u, gap))
     stay(membrane)
     s, slopes = 0.0, Membrane(membrane.leak_rate, view(stage.slopes), membrane.n_currents, membrane.n_currents)
     u_now = u
     for _ in range(membrane.n_currents + 1):  # there are no more turns than currents
-        slope, scale = -membrane.leak_rate * u_now, membrane.leak_rate * abs(u_now)
+        slope, scale = slope_of(membrane, u_now), membrane.leak_rate * abs(u_now)
         for r in range(membrane.n_currents):
-            slope, scale = slope + membrane.terms[r].later, scale + abs(membrane.terms[r].later)
+            scale += abs(membrane.terms[r].later)
         sign = 1.0 if slope > 0 else -1.0
         for r in range(membrane.n_currents):
             slopes.terms[r] = membrane.terms[r]
@@ -63,4 +65,4 @@ def raise_peak(stage: Any, sample: int, j: int, membrane: Membrane, u: float, t:
         if not s < gap or s == np.inf:
             return
         u_now = after(membrane, u, s)
-        _consider(stage, sample, j, t + s, u_now)
+        _consider(stage, sample, j, t + s, membrane, u_now)

@@ -13,12 +13,35 @@ from eventsim._base.simd import larger, smaller
 from eventsim._base.timing import INSTANT
 from eventsim._base.vectors import appended, reserve, view
 from eventsim.backends.event.arrivals import delayed
-from eventsim.backends.event.dynamics import Membrane, after, approach, first_crossing, may_cross, move_on, stay
+from eventsim.backends.event.dynamics import (
+    Membrane,
+    after,
+    approach,
+    first_crossing,
+    may_cross,
+    move_on,
+    slope_of,
+    stay,
+)
 from eventsim.backends.event.measuring import probe_until, raise_peak
 from eventsim.backends.event.queue import enqueue
 from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.state import NEAR, read_state, watch, write_state
-from eventsim.backends.event.tables import DENSE, FIRE, FREE, HOLD, NO_TERM, PEAK, PROBE, SHUNT, OverBudgetError
+from eventsim.backends.event.tables import (
+    BY_JUMP,
+    CROSSED,
+    DENSE,
+    FIRE,
+    FREE,
+    HOLD,
+    INHERITED,
+    NO_TERM,
+    PEAK,
+    PROBE,
+    RELEASED,
+    SHUNT,
+    OverBudgetError,
+)
 
 
 @helper
@@ -114,6 +137,7 @@ def coast(
     Returns its voltage after the last of them, and that one's time and carry.
     """
     neuron, cell = view(stage.neurons)[j], view(stage.cells)[j if stage.cells.length > 1 else 0]
+    cause = BY_JUMP  # of a spike that comes without any wait
     while True:
         release, end, happens, u_later = neuron.release, smaller(next_input, cut), False, u
         if release != FREE:
@@ -147,28 +171,33 @@ def coast(
         if elapsed > 0:
             u = u_later if release == FREE and stage.purpose != PROBE else after(membrane, u, elapsed)
             t, carry = t + elapsed if release == FREE else smaller(release, end), 0.0
+            cause = CROSSED
             move_on(membrane)
         if release == FREE:
-            u, neuron.release = _fire(run, stage, j, cell, membrane, u, t, carry)
+            u, neuron.release = _fire(run, stage, j, cell, membrane, u, t, carry, cause)
         else:  # a held voltage also drops the jumps that came meanwhile
             u, carry, neuron.release = cell.reset if is_held else u, neuron.release_carry + (release - t), FREE
         if stage.purpose == FIRE:
-            view(stage.thresholds)[j] = cell.threshold if neuron.release == FREE else np.inf
+            view(stage.thresholds)[j], cause = cell.threshold if neuron.release == FREE else np.inf, INHERITED
+            if run.traces and neuron.release == FREE and cell.reset_kind == HOLD:
+                event = appended(stage.fired)
+                event.time, event.index, event.term, event.weight = t + carry, j, RELEASED, slope_of(membrane, u)
 
 
 @inlined
 def _fire(
-    run: Any, stage: Any, j: int, cell: Any, membrane: Membrane, u: float, t: float, carry: float
+    run: Any, stage: Any, j: int, cell: Any, membrane: Membrane, u: float, t: float, carry: float, cause: int
 ) -> tuple[float, float]:
     """Log a spike. Returns the voltage after it, and the neuron's release."""
     time = t + carry
     carry -= time - t
     if stage.purpose == FIRE:
-        if stage.fired.length > run.max_spikes * stage.spike_counts.length:
+        if stage.fired.length > 2 * run.max_spikes * stage.spike_counts.length:
             run.culprit, run.culprit_neuron = stage.source, j
             raise OverBudgetError
         spike = appended(stage.fired)
-        spike.time, spike.carry, spike.index = time, carry, j
+        spike.time, spike.carry, spike.index, spike.term = time, carry, j, cause
+        spike.weight = approach(membrane, u, cell.threshold)[1] if run.traces else 0.0
     for r in range(membrane.n_terms):
         term = membrane.terms[r]
         term.value = term.later = term.value + view(stage.at_spike)[r * stage.width + j * stage.stride]

@@ -60,7 +60,7 @@ def _filled(vector: Any, length: int) -> Any:
 @helper
 def restart(stage: Any) -> None:
     """Put a stage at the start of a sample."""
-    state, first_state = _filled(stage.state, (1 + stage.is_dense) * stage.first_state.length), view(stage.first_state)
+    state, first_state = _filled(stage.state, stage.first_state.length), view(stage.first_state)
     thresholds, slack = _filled(stage.thresholds, stage.size), _filled(stage.slack, stage.size)
     neurons, counts = _filled(stage.neurons, stage.size), _filled(stage.spike_counts, stage.spike_counts.length)
     for j in range(stage.low, stage.high, LANES):
@@ -77,7 +77,7 @@ def restart(stage: Any) -> None:
     reserve(stage.slopes, stage.n_terms)
     reserve(stage.decays, 2 * LANES * stage.n_terms)
     stage.due_times.length = stage.due_neurons.length = stage.flagged.length = 0
-    stage.misses = stage.new_misses = stage.probe = stage.present = 0
+    stage.misses = stage.new_misses = stage.probe = 0
     stage.origin, stage.horizon, stage.lookahead, stage.wake, stage.next_due = 0.0, 0.0, 1.0, 0.0, np.inf
 
 
@@ -183,11 +183,11 @@ def _enqueue_crossing(stage: Any, j: int, t: float, membrane: Membrane, u: float
 
 
 @inlined
-def room_within(stage: Any, first: int, j: int, u: Any, ahead: float, n_currents: int, n_terms: int) -> Any:
-    """As in :func:`watch`, for the lanes from neuron j on, whose terms follow the row ``first`` of the state."""
+def room_within(stage: Any, j: int, u: Any, ahead: float, n_currents: int, n_terms: int) -> Any:
+    """As in :func:`watch`, for the lanes from neuron j on, at the origin."""
     at, lowest, push, rise = j * stage.stride, load(view(stage.thresholds), j), spread(0.0), spread(0.0)
     for r in range(n_terms):
-        value, place = load(view(stage.state), first + (r + 1) * stage.size + j), r * stage.width + at
+        value, place = load(view(stage.state), (r + 1) * stage.size + j), r * stage.width + at
         if r < n_currents:
             push += most_within(value, load(view(stage.rates), place), ahead)
             rise += larger(value, 0.0) * smaller(load(view(stage.peaks), place), ahead)
@@ -250,7 +250,7 @@ def _sweep_lanes(stage: Any, elapsed: float, ahead: float, n_currents: int, n_te
                 u += y * where(offset == 0.0, load(table, 2 * LANES * r + LANES), 0.0 - offset * i_decay)  # u_per_y
                 x_less_u += value * offset
         store(state, j, cleared(u) + x_less_u)
-        room = room_within(stage, 0, j, u, ahead, n_currents, n_terms)
+        room = room_within(stage, j, u, ahead, n_currents, n_terms)
         store(slack, j, larger(room, NEAR))
         store(flagged, near, packed(counting_from(j), room <= 0.0))
         near += count_of(room <= 0.0)

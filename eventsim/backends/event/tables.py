@@ -19,6 +19,10 @@ EVENT = record(  # a spike, or its arrival at one neuron
 EVENTS = vector_of(EVENT, "events")
 NO_TERM = -1
 
+CROSSED, INHERITED, BY_JUMP, RELEASED = range(4)
+"""The ``term`` of a neuron's own event, which gradients need, as they do its slope in ``weight``. A spike is a smooth
+crossing, or has the time of the neuron's last spike or release, or that of an input."""
+
 TERM = record(  # a current or a part of the threshold, of the one neuron that is being looked at closely
     value=float,
     later=float,  # its value at a trial time
@@ -137,8 +141,7 @@ STAGE = record(
     population_of=INDICES,  # each neuron's, if there are several
     state=FLOATS,  # [1 + term, neuron]: x, and then the y of each term, as of the origin
     origin=float,
-    is_dense=np.bool_,  # these two: see scanning
-    present=np.int64,
+    is_dense=np.bool_,  # see scanning
     thresholds=FLOATS,  # infinite for a neuron that cannot fire now
     slack=FLOATS,  # how much more input each neuron can take, and still not fire before the horizon
     horizon=float,
@@ -149,8 +152,11 @@ STAGE = record(
     due_neurons=INDICES,
     next_due=float,
     wake=float,  # the first time at which the queue or a background needs a window, on any thread
+    trace=EVENTS,  # its own events in all samples, if the run traces them
+    trace_offsets=INTEGERS,
     spike_counts=INTEGERS,  # of each population in this sample
     flagged=INDICES,  # the rest is scratch for one window
+    near_lanes=INTEGERS,
     collected=EVENTS,
     arrivals=EVENTS,
     fired=EVENTS,
@@ -167,6 +173,7 @@ STAGE = record(
     end=float,  # of the sample
     results=FLOATS,  # [sample, neuron], or for a probe [sample, time, probed neuron]
     peak_times=FLOATS,
+    peak_slopes=FLOATS,
 )
 
 CIRCUIT = record(
@@ -186,6 +193,7 @@ RUN = record(
     first_sample=np.int64,  # its index in the whole data
     seed=np.int64,
     max_spikes=np.int64,
+    traces=np.bool_,
     continues=np.bool_,  # the sample goes on in a later call
     whole_windows=np.bool_,  # stop before a window whose input is not all known yet
     sample=np.int64,

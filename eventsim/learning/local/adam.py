@@ -1,4 +1,4 @@
-"""Adam with torch's defaults, for gradients in closed form.
+"""Adam on tensors, for gradients in closed form.
 
 The CPU runs one compiled pass, and can form a sparse product's gradient row by row inside it. Other devices run the
 same formula on tensors, with the rate and the step count on the device, so that a replayed graph follows both.
@@ -11,15 +11,13 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
-from eventsim._base.jit import inlined, kernel, parallel_kernel
+from eventsim._base.jit import parallel_kernel
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.inputs import Events
 from eventsim.backends.clocked.tiles import add_rows
+from eventsim.learning.adam import BETA_1, BETA_2, constants_of, corrected, descend, update
 from eventsim.learning.local.sparse_product import n_jobs, part_of
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
-
-_NEGLIGIBLE = 1e-30  # a moment that is left to decay further becomes a slow subnormal number
 _WORTH_THREADS = 2**15  # parameters
 _APART = 1024  # values between the threads' scratch rows, so that neither prefetches the other's
 
@@ -45,7 +43,7 @@ class Adam(nn.Module):
         values, constants = parameter.detach().numpy(), self._constants(parameter)
         if values.size < _WORTH_THREADS:
             mean, square = moments.numpy().reshape(2, -1)
-            _descend_row(values.ravel(), mean, square, gradient.numpy().ravel(), constants)
+            descend(values.ravel(), mean, square, gradient.numpy().ravel(), constants)
         else:
             rows = (len(values), -1)
             _descend_rows(
@@ -61,43 +59,20 @@ class Adam(nn.Module):
         )
 
     def _constants(self, like: Tensor) -> np.ndarray:
-        size, epsilon = _corrected(self.rate.item(), self.steps.item())
-        return np.array([1 - BETA_1, 1 - BETA_2, size, epsilon, _NEGLIGIBLE], devices.dtype_name(like.dtype))
-
-
-def _corrected(rate: Any, steps: Any) -> tuple[Any, Any]:
-    """The step size and epsilon, with both corrections for the moments' start at 0 folded in."""
-    root = (1 - BETA_2**steps) ** 0.5
-    return rate * root / (1 - BETA_1**steps), EPSILON * root
+        return constants_of(self.rate.item(), int(self.steps), devices.dtype_name(like.dtype))
 
 
 def _descend_tensors(parameter: Tensor, moments: Tensor, gradient: Tensor, rate: Tensor, steps: Tensor) -> None:
-    size, epsilon = _corrected(rate, steps.double())
+    size, epsilon = corrected(rate, steps.double())
     mean, square = moments[0].lerp(gradient, 1 - BETA_1), moments[1].lerp(gradient * gradient, 1 - BETA_2)
     moments.copy_(torch.stack([mean, square]))
     parameter.sub_(size.to(mean.dtype) * mean / (square.sqrt() + epsilon.to(mean.dtype)))
 
 
-@inlined
-def _update(parameter: Any, mean: Any, square: Any, gradient: Any, constants: Any) -> None:
-    forget_mean, forget_square, size, epsilon, negligible = constants
-    zero = negligible - negligible  # in the parameters' own precision
-    for j in range(len(parameter)):
-        m = mean[j] + forget_mean * (gradient[j] - mean[j])
-        v = square[j] + forget_square * (gradient[j] * gradient[j] - square[j])
-        mean[j], square[j] = m if abs(m) > negligible else zero, v if v > negligible else zero
-        parameter[j] -= size * m / (np.sqrt(v) + epsilon)
-
-
-@kernel
-def _descend_row(parameter: Any, mean: Any, square: Any, gradient: Any, constants: Any) -> None:
-    _update(parameter, mean, square, gradient, constants)
-
-
 @parallel_kernel
 def _descend_rows(parameter: Any, moments: Any, gradient: Any, constants: Any) -> None:
     for row in prange(len(parameter)):
-        _update(parameter[row], moments[0, row], moments[1, row], gradient[row], constants)
+        update(parameter[row], moments[0, row], moments[1, row], gradient[row], constants)
 
 
 @parallel_kernel
@@ -112,4 +87,4 @@ def _descend_products(
                 gradient[j] = 0
             start, stop = bounds[row, 0], bounds[row, 1]
             add_rows(samples[start:stop], values[start:stop], errors, gradient)
-            _update(weights[row], moments[0, row], moments[1, row], gradient, constants)
+            update(weights[row], moments[0, row], moments[1, row], gradient, constants)

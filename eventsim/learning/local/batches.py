@@ -1,6 +1,6 @@
 """Handing batches to a stack of blocks, from spikes or from a static array."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from eventsim._base.timing import steps_in
+from eventsim.augment import Augmentation, augmented
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.inputs import DeviceEvents, DeviceFrame, Events, binned
 from eventsim.data.spikes import Spikes, offsets_of
@@ -31,8 +32,8 @@ def run_stack(blocks: Iterable[Block], frames: Iterable[Frame], target: Target |
 class Feeder:
     """Trains blocks on chosen samples of one data set.
 
-    Data in memory is binned once and stays on the device; data in a file is read batch by batch. Each batch is copied
-    into the same tensors, which is what lets CUDA replay its steps as one graph.
+    Data in memory is binned once and stays on the device; data in a file, or augmented, is binned batch by batch.
+    Each batch is copied into the same tensors, which is what lets CUDA replay its steps as one graph.
     """
 
     def __init__(
@@ -43,8 +44,9 @@ class Feeder:
         batch_size: int,
         dt: float,
         steps: int,
+        augment: Sequence[Augmentation] = (),
     ) -> None:
-        self._blocks, self._data, self._dt = blocks, data, dt
+        self._blocks, self._data, self._dt, self._augment = blocks, data, dt, augment
         self._like = like = blocks[0].encoder.weight
         self._rasters, self._replay = devices.uses_rasters(like.device), devices.Replay(like.device)
         self._steps = steps_in(data.durations, dt) if isinstance(data, Spikes) else np.full(len(data), steps)
@@ -55,17 +57,17 @@ class Feeder:
         self._room = 1
         if not isinstance(data, Spikes):
             self._resident = as_tensor(data).to(like)
-        elif type(data) is Spikes:
+        elif type(data) is Spikes and not augment:
             self._resident = self._binned(data)
         if self._rasters and isinstance(data, Spikes):
             most = int(np.sort(data.counts)[-len(self._chosen) :].sum()) + 1
             self._places, self._values = self._chosen.new_zeros(most), like.new_zeros(most)
             self._bounds = self._chosen.new_zeros(int(self._steps.max()) + 1)
 
-    def learn(self, samples: NDArray[np.int64]) -> None:
+    def learn(self, samples: NDArray[np.int64], rng: np.random.Generator) -> None:
         n_steps, ragged = int(self._steps[samples].max()), bool(np.ptp(self._steps[samples]))
         self._chosen[: len(samples)].copy_(torch.from_numpy(samples), non_blocking=True)
-        frames = self._frames(self._data, samples, n_steps) if isinstance(self._data, Spikes) else None
+        frames = self._frames(self._data, samples, n_steps, rng) if isinstance(self._data, Spikes) else None
         key = (len(samples), n_steps, ragged, self._room)
         self._replay(key, partial(self._learn, len(samples), n_steps, ragged, frames))
 
@@ -78,10 +80,12 @@ class Feeder:
         frames = repeat(self._resident[chosen], n_steps) if frames is None else frames
         run_stack(self._blocks, frames, Target(self._identity[self._classes[chosen]], alive))
 
-    def _frames(self, spikes: Spikes, samples: NDArray[np.int64], n_steps: int) -> Iterable[Frame]:
+    def _frames(
+        self, spikes: Spikes, samples: NDArray[np.int64], n_steps: int, rng: np.random.Generator
+    ) -> Iterable[Frame]:
         events = self._resident
         if events is None:
-            events, samples = self._binned(spikes[samples]), np.arange(len(samples))
+            events, samples = self._binned(augmented(spikes[samples], self._augment, rng)), np.arange(len(samples))
         if isinstance(events, Events):
             batch = events.of_samples(samples, n_steps)
             return (batch.during(step, step + 1) for step in range(n_steps))

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +16,15 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.atomic import PathLike
 from eventsim._base.checks import checked_number, checked_time, checked_whole
 from eventsim._base.errors import EventsimError
-from eventsim._base.progress import progress_bar, report
+from eventsim.augment import Augmentation
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.device import checked_device, checked_dtype, cuda_works, dtype_name
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.encode import static_array
-from eventsim.io.fingerprint import fingerprint
-from eventsim.io.native.models import ClassifierState, read_classifier_state, write_model
-from eventsim.learning.base import Classifier, Labelled, classes_in, labels_of
+from eventsim.io.native.models import ClassifierState
+from eventsim.learning.base import classes_in, labels_of
+from eventsim.learning.epochs import BatchClassifier, Trainer
 from eventsim.learning.local.batches import Feeder, as_tensor, run_stack
 from eventsim.learning.local.block import Block
 from eventsim.model.connection import BIAS, INPUT, Connection
@@ -37,29 +37,45 @@ from eventsim.simulation.running import Simulation
 OUTPUT = "out"
 
 
-class ELL(Classifier):
+class ELL(BatchClassifier):
     """A stack of spiking blocks, each trained by its own classifier, with no gradient between them.
 
-    ``X`` is :class:`Spikes`, or a static array ``[sample, ...]`` that is shown at every step.
+    `X` is `Spikes`, or a static array `[sample, ...]` that is shown at every step.
 
     Args:
-        hidden: the layers, as a list or joined by hyphens: a number of neurons, a convolution such as ``"12C5"``
-            (12 channels, 5 x 5), or an average pooling such as ``"P2"`` before the next.
+        hidden: the layers, as a list or joined by hyphens: a number of neurons, a convolution such as `"12C5"`
+            (12 channels, 5 x 5), or an average pooling such as `"P2"` before the next.
+        rule: `"ELL"`, `"FELL"` with eligibility traces, or `"BELL"` with a pass back through time.
         dt: the time step in ms.
-        steps: how long a static array is shown.
-        milestones: the epochs after which the learning rate is multiplied by ``rate_factor``.
+        steps: for how many steps a static array is shown.
+        threshold: of every neuron.
+        decay: the share of its voltage that a neuron keeps in one step.
+        bias: give each neuron a learned input at every step.
+        frozen_classifier: leave each block's classifier at its random start.
+        feedback: carry errors back through a matrix of their own, not through the classifier's weights.
+        learning_rate: Adam's.
+        milestones: the epochs after which the learning rate is multiplied by `rate_factor`.
+        rate_factor: see `milestones`.
+        batch_size: samples per batch.
+        max_epochs: passes over the data.
+        augment: changes from `eventsim.augment`, made to each training sample.
         validation_fraction: hold out this share of the samples, and score them after each epoch.
-        device: ``"cpu"`` or ``"cuda"``; by default CUDA where it works.
-
-    The other arguments are those of :class:`Block`.
+        device: `"cpu"` or `"cuda"`; by default CUDA where it works.
+        dtype: `"float32"` or `"float64"`. The network runs in it afterwards too.
+        random_state: a seed.
 
     Attributes:
+        network_: what was learned, for either backend.
         blocks_: the trained blocks.
-        history_: for each epoch the ``loss`` and ``error`` of each block, and any ``validation_score``.
+        history_: for each epoch the `loss` and `error` of each block, and any `validation_score`.
+
+    Example:
+        >>> shapes = es.generate.moving_shapes(300, seed=0)
+        >>> es.ELL([64], batch_size=20, max_epochs=5, random_state=0).fit(shapes[:240]).score(shapes[240:]) > 0.6
+        True
     """
 
-    seed_: int
-
+    _IF_SILENT = "lower `threshold`, raise `dt` or raise `learning_rate`"
     _SAVED = ("history_", "seed_", "input_shape_")
 
     def __init__(
@@ -79,6 +95,7 @@ class ELL(Classifier):
         rate_factor: float = 0.2,
         batch_size: int = 100,
         max_epochs: int = 10,
+        augment: Sequence[Augmentation] = (),
         validation_fraction: float | None = None,
         device: str | None = None,
         dtype: str = "float32",
@@ -98,6 +115,7 @@ class ELL(Classifier):
         self.rate_factor = rate_factor
         self.batch_size = batch_size
         self.max_epochs = max_epochs
+        self.augment = augment
         self.validation_fraction = validation_fraction
         self.device = device
         self.dtype = dtype
@@ -106,11 +124,16 @@ class ELL(Classifier):
     def fit(
         self, X: Any, y: ArrayLike | None = None, validation: Any = None, checkpoint: PathLike | None = None
     ) -> Self:
-        """Train for ``max_epochs``.
+        """Train for `max_epochs`.
 
         Args:
+            X: the samples, which may be left on disk by `open`.
+            y: `[sample]`; by default their own labels.
             validation: labelled spikes, or a pair of data and labels, to score after each epoch.
             checkpoint: a model file that is written after each epoch. If it exists, training goes on from it.
+
+        Returns:
+            The classifier itself.
         """
         device, data = checked_device(self.device), _checked(X)
         labels = labels_of(data, y)
@@ -118,32 +141,31 @@ class ELL(Classifier):
         if not isinstance(data, Spikes) and data.min() == 0 and data.max() == 255:
             warnings.warn("the array runs from 0 to 255; pixels want dividing by 255, or the type uint8", stacklevel=2)
         checked_time("dt", self.dt)
-        for name in ("steps", "batch_size"):
-            checked_whole(name, getattr(self, name))
-        checked_whole("max_epochs", self.max_epochs, least=0)
-
-        job = "" if checkpoint is None else self._job(data, labels)
-        saved = self._saved_progress(checkpoint, job)
-        self.seed_, self.history_ = (saved.fitted["seed_"], saved.fitted["history_"]) if saved else (self._seed(), [])
+        checked_whole("steps", self.steps)
+        if self._augmentations() and not isinstance(data, Spikes):
+            raise EventsimError("`augment` changes spikes, and the data is a static array; encode it first")
+        progress = self._begin(checkpoint, data, labels)
         self.input_shape_ = (
             list(data.unit_shape or [data.n_units]) if isinstance(data, Spikes) else list(data.shape[1:])
         )
-        self._build(len(classes), saved)
+        self._build(len(classes), progress.saved)
         self._input_ids = getattr(data, "unit_ids", None)
         training = Training.on(data, labels, classes) if isinstance(data, Spikes) else Training()
         self._training = replace(training, dtype=dtype_name(self.dtype))
         (data, labels), held = self._split(data, labels, validation, self.seed_)
         if isinstance(data, Spikes):
             data = run_on(data, self.blocks_[0].neuron(self.dt).response_time * (len(self.blocks_) + 1))
-        work = (self.max_epochs - self.n_epochs_) * len(labels)
-        with self._blocks_on(device) as blocks, progress_bar("Training", work) as advance:
-            feeder = Feeder(list(blocks), data, np.searchsorted(classes, labels), self.batch_size, self.dt, self.steps)
-            while self.n_epochs_ < self.max_epochs:
-                self._epoch(feeder, len(labels), advance)
-                if held is not None or checkpoint is not None:
-                    self._review(classes, held, checkpoint, job)
-                report(_described(self.history_[-1]))
-        self.network_ = self._network(classes)
+        with self._blocks_on(device) as blocks:
+            targets = np.searchsorted(classes, labels)
+            feeder = Feeder(list(blocks), data, targets, self.batch_size, self.dt, self.steps, self._augmentations())
+            trainer = Trainer(
+                partial(self._learn, feeder),
+                self._figures,
+                partial(self._network, classes),
+                partial(self._arrays, True),
+            )
+            self._run_epochs(trainer, len(labels), held, progress)
+        self._check_learned(data, labels)
         return self
 
     def state(self) -> ClassifierState:
@@ -209,44 +231,19 @@ class ELL(Classifier):
             tensors = {name: torch.tensor(array) for name, array in saved.arrays.items()}
             self.blocks_.load_state_dict(tensors, strict=False)  # only a checkpoint has Adam's state
 
-    def _epoch(self, feeder: Feeder, n_samples: int, advance: Any) -> None:
+    def _rate(self) -> float:
         drops = sum(self.n_epochs_ >= milestone for milestone in self.milestones)
-        rate = self.learning_rate * checked_number("rate_factor", self.rate_factor, above=0) ** drops
+        return self.learning_rate * checked_number("rate_factor", self.rate_factor, above=0) ** drops
+
+    def _learn(self, feeder: Feeder, samples: NDArray[np.int64], rng: np.random.Generator) -> None:
         for block in self.blocks_:
-            block.learning_rate = rate
-        order = np.random.default_rng([self.seed_, self.n_epochs_ + 1]).permutation(n_samples)
-        for samples in np.split(order, range(self.batch_size, n_samples, self.batch_size)):
-            feeder.learn(samples)
-            advance(len(samples))
+            block.learning_rate = self._rate()
+        feeder.learn(samples, rng)
+
+    def _figures(self) -> dict[str, Any]:
         statistics = [block.statistics() for block in self.blocks_]
         by_block = {name: [figures[name] for figures in statistics] for name in ("loss", "error")}
-        self.history_.append({"epoch": self.n_epochs_ + 1, "learning_rate": rate, **by_block})
-
-    def _review(self, classes: NDArray[Any], held: Labelled | None, checkpoint: PathLike | None, job: str) -> None:
-        self.network_ = self._network(classes)
-        if held is not None:
-            self.history_[-1]["validation_score"] = self.score(*held)
-        if checkpoint is not None:
-            state = self.state()
-            state = state._replace(fitted=state.fitted | {"job": job}, arrays=self._arrays(with_moments=True))
-            write_model(checkpoint, self.network_, state)
-
-    def _job(self, data: Any, labels: NDArray[Any]) -> str:
-        """A digest of all that decides the weights after a given epoch."""
-        parameters = {k: v for k, v in self._parameters().items() if k not in ("max_epochs", "device")}
-        return fingerprint(parameters, data, labels)
-
-    def _saved_progress(self, checkpoint: PathLike | None, job: str) -> ClassifierState | None:
-        if checkpoint is None or not Path(checkpoint).exists():
-            return None
-        saved = read_classifier_state(checkpoint)
-        if saved is None or saved.fitted.get("job") != job:
-            raise EventsimError(
-                f"{checkpoint} is not a checkpoint of this data and these settings; choose another path"
-            )
-        if len(saved.fitted["history_"]) > self.max_epochs:
-            raise EventsimError(f"{checkpoint} has already had more than max_epochs={self.max_epochs} epochs")
-        return saved
+        return {"learning_rate": self._rate(), **by_block}
 
     def _arrays(self, with_moments: bool) -> dict[str, NDArray[Any]]:
         tensors = self.blocks_.state_dict().items()
@@ -271,11 +268,3 @@ class ELL(Classifier):
 
 def _checked(X: Any) -> Spikes | NDArray[Any]:
     return as_spikes(X) if isinstance(X, Spikes | Log) else static_array(X)
-
-
-def _described(figures: dict[str, Any]) -> str:
-    blocks = zip(figures["loss"], figures["error"], strict=True)
-    parts = [f"block {k} loss {loss:.3f}, error {error:.1%}" for k, (loss, error) in enumerate(blocks, 1)]
-    if "validation_score" in figures:
-        parts.append(f"validation score {figures['validation_score']:.2%}")
-    return f"epoch {figures['epoch']}: {'; '.join(parts)}"

@@ -1,6 +1,7 @@
 """What the tempotron and the multi-spike tempotron share: one layer of exact neurons, trained sample by sample."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar, show_progress
+from eventsim.augment import augmented
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import BATCH_EVENTS, Spikes
 from eventsim.learning.base import Classifier, Labelled, labels_of
@@ -29,11 +31,11 @@ _BLOCK_EVENTS = 2**19
 
 
 class Patterns:
-    """Training samples. They are prepared once if they are few, and otherwise block by block in each epoch."""
+    """Training samples. They are prepared once if they are few and not augmented, else block by block."""
 
-    def __init__(self, spikes: Spikes, cell: LIF) -> None:
-        self.spikes, self.cell = spikes, cell
-        keeps = spikes.n_events <= (_MOST_PREPARED if type(spikes) is Spikes else BATCH_EVENTS // 2)
+    def __init__(self, spikes: Spikes, cell: LIF, change: Callable[[Spikes], Spikes] | None = None) -> None:
+        self.spikes, self.cell, self._change = spikes, cell, change or (lambda block: block.load())
+        keeps = change is None and spikes.n_events <= (_MOST_PREPARED if type(spikes) is Spikes else BATCH_EVENTS // 2)
         self._trains = Trains.of(spikes.load(), cell) if keeps else None
         self._block = max(1, _BLOCK_EVENTS * len(spikes) // max(spikes.n_events, 1))
 
@@ -44,7 +46,7 @@ class Patterns:
             if self._trains is not None:
                 yield samples, self._trains, samples
             else:
-                yield samples, Trains.of(self.spikes[samples].load(), self.cell), np.arange(len(samples))
+                yield samples, Trains.of(self._change(self.spikes[samples]), self.cell), np.arange(len(samples))
 
     def some(self) -> Spikes:
         """An evenly spread handful, to take the measure of the data."""
@@ -105,7 +107,9 @@ class ExactClassifier(Classifier):
         checked_number("momentum", self.momentum, least=0, below=1)
         checked_whole("patience", self.patience)
         cell = self._cell(spikes)
-        patterns, rng = Patterns(run_on(training[0], cell.response_time), cell), np.random.default_rng(seed)
+        rng, changes = np.random.default_rng(seed), self._augmentations()
+        change = partial(augmented, changes=changes, rng=rng) if changes else None
+        patterns = Patterns(run_on(training[0], cell.response_time), cell, change)
         readout = self._readout(labels)
         weights = self._initial_weights(patterns, training[1], readout, rng)
         facts = Training.on(spikes, labels, readout.classes)
@@ -116,6 +120,7 @@ class ExactClassifier(Classifier):
         )
         self.history_ = []
         self._train(patterns, training[1], Learners(weights, np.zeros_like(weights)), held, rng)
+        self._check_learned(*training)
         return self
 
     def kernel(self, elapsed: ArrayLike) -> NDArray[np.float64]:
@@ -164,7 +169,7 @@ class ExactClassifier(Classifier):
                     if figures["validation_score"] >= best_score:
                         best_epoch = epoch if figures["validation_score"] > best_score else best_epoch
                         best_score, best_weights = figures["validation_score"], learners.weights.copy()
-                if not errors or (held is not None and epoch - best_epoch >= self.patience):
+                if not (errors or self.augment) or (held is not None and epoch - best_epoch >= self.patience):
                     break
         self._keep_weights(best_weights)
 

@@ -1,5 +1,6 @@
 """The tempotron of Gütig and Sompolinsky (2006): a neuron that learns whether to fire."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
+from eventsim.augment import Augmentation
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.learning.base import classes_in, labels_of
@@ -60,6 +62,7 @@ class Tempotron(ExactClassifier):
         voters: int = 1,
         initial_weights: ArrayLike = 1e-3,
         max_epochs: int = 100,
+        augment: Sequence[Augmentation] = (),
         validation_fraction: float | None = None,
         patience: int = 10,
         random_state: Any = None,
@@ -76,6 +79,7 @@ class Tempotron(ExactClassifier):
         self.voters = voters
         self.initial_weights = initial_weights
         self.max_epochs = max_epochs
+        self.augment = augment
         self.validation_fraction = validation_fraction
         self.patience = patience
         self.random_state = random_state

@@ -1,5 +1,6 @@
 """The multi-spike tempotron of Gütig (2016): a neuron that learns how often to fire."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.errors import EventsimError
+from eventsim.augment import Augmentation
 from eventsim.data.log import as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.learning.tempotron.base import OUTPUT, ExactClassifier, Patterns
@@ -47,6 +49,7 @@ class MultiSpikeTempotron(ExactClassifier):
         momentum: float = 0.99,
         initial_rate: float = 5.0,
         max_epochs: int = 100,
+        augment: Sequence[Augmentation] = (),
         validation_fraction: float | None = None,
         patience: int = 10,
         random_state: Any = None,
@@ -59,6 +62,7 @@ class MultiSpikeTempotron(ExactClassifier):
         self.momentum = momentum
         self.initial_rate = initial_rate
         self.max_epochs = max_epochs
+        self.augment = augment
         self.validation_fraction = validation_fraction
         self.patience = patience
         self.random_state = random_state

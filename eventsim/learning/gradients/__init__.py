@@ -1,0 +1,1 @@
+"""Exact gradients through spike times (EventProp; Wunderlich and Pehle 2021)."""

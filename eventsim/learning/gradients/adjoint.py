@@ -1,0 +1,181 @@
+"""A neuron's adjoint: how it decays back in time, what the neuron's own events do to it, and what an input reads.
+
+Backward, p decays with the leak and drives each q, as a current drives the voltage going forward. So the forward
+pass's functions serve, with the two rates swapped.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from eventsim._base.jit import helper, inlined
+from eventsim._base.simd import LANES, exp, larger, spread
+from eventsim._base.timing import INSTANT
+from eventsim._base.vectors import appended, reserve, store, view
+from eventsim.backends.event.delivery import constants_of, measured
+from eventsim.backends.event.dynamics import decays, stored_change, u_per_y
+from eventsim.backends.event.tables import CROSSED, FIRE, INHERITED, MEAN, PEAK, RELEASED, SUBTRACT
+
+
+@helper
+def restart(adjoint: Any, sample: int, end: float) -> None:
+    """Put the adjoint at the end of a sample. A readout's starts from the gradient of its scores."""
+    size, rows = adjoint.size, 1 + adjoint.n_terms
+    heads, since, pending = reserve(adjoint.heads, size), reserve(adjoint.since, size), reserve(adjoint.pending, size)
+    present, stored = reserve(adjoint.present, rows * size), reserve(adjoint.stored, rows * size)
+    for j in range(size):
+        heads[j], since[j], pending[j] = -1, end, 0.0
+    for j in range(0, rows * size, LANES):
+        store(present, j, spread(0.0))
+        store(stored, j, spread(0.0))
+    adjoint.end = adjoint.origin = adjoint.earliest = end
+    adjoint.segments.length = adjoint.history.length = 0
+    for j in range(0 if adjoint.purpose == FIRE else size):
+        present[j] = seed = view(adjoint.seeds)[sample * size + j]
+        if seed and adjoint.purpose == PEAK:
+            since[j] = view(adjoint.peak_times)[sample * size + j]
+            _begin_segment(adjoint, j, seed * view(adjoint.peak_slopes)[sample * size + j])
+        elif seed:
+            _begin_segment(adjoint, j, 0.0)
+            _store(adjoint, j)
+
+
+@inlined
+def _begin_segment(adjoint: Any, j: int, owed: float) -> None:
+    """Add what is now ``present`` to the neuron's history."""
+    segment, first, rows = appended(adjoint.segments), adjoint.history.length, 1 + adjoint.n_terms
+    segment.time, segment.owed, segment.later = view(adjoint.since)[j], owed, view(adjoint.heads)[j]
+    history = reserve(adjoint.history, first + rows)
+    for row in range(rows):
+        history[first + row] = view(adjoint.present)[row * adjoint.size + j]
+    view(adjoint.heads)[j], adjoint.history.length = adjoint.segments.length - 1, first + rows
+
+
+@inlined
+def _go_back(adjoint: Any, j: int, time: float, into: Any) -> None:
+    """Write neuron j's p and each q, as they are at an earlier time, ``into`` a table like ``present``."""
+    present, s = view(adjoint.present), larger(view(adjoint.since)[j] - time, 0.0)
+    p = present[j]
+    for r in range(adjoint.n_terms):
+        leak_rate, rate, mode_offset, _, _ = constants_of(adjoint, r, j)
+        _, i_to_v, i_decay = decays(leak_rate, rate, mode_offset, s)
+        place = (r + 1) * adjoint.size + j
+        into[place] = i_decay * present[place] + (i_to_v * p if r < adjoint.n_currents else 0.0)
+    into[j] = p * exp(-view(adjoint.leak_rates)[j * adjoint.stride] * s)
+
+
+@inlined
+def _store(adjoint: Any, j: int) -> None:
+    """Bring ``stored`` up to date for a neuron whose present segment starts at or before the origin."""
+    present, stored, s = view(adjoint.present), view(adjoint.stored), adjoint.origin - view(adjoint.since)[j]
+    if adjoint.stride or adjoint.purpose == MEAN:
+        stored[j] = present[j]
+        return
+    stored[j] = present[j] * exp(view(adjoint.leak_rates)[0] * s)
+    for r in range(adjoint.n_currents):
+        (leak_rate, rate, mode_offset, _, _), place = constants_of(adjoint, r, 0), (r + 1) * adjoint.size + j
+        stored[place] = stored_change(rate, leak_rate, -mode_offset, present[place], present[j], s)[0]
+
+
+@helper
+def keep_origin_near(adjoint: Any, time: float) -> None:
+    if adjoint.origin - time <= adjoint.lifetime or adjoint.stride or adjoint.purpose == MEAN:
+        return
+    adjoint.origin, stored = time, view(adjoint.stored)
+    for j in range(adjoint.size):
+        _go_back(adjoint, j, time, stored)
+        for r in range(adjoint.n_currents):
+            stored[(r + 1) * adjoint.size + j] -= constants_of(adjoint, r, 0)[2] * stored[j]
+
+
+@helper
+def take_event(adjoint: Any, log: Any) -> None:
+    """Go back through the latest spike or release that is left."""
+    adjoint.cursor -= 1
+    event, present, pending, size = (
+        view(adjoint.trace)[adjoint.cursor],
+        view(adjoint.present),
+        view(adjoint.pending),
+        adjoint.size,
+    )
+    j, owed = np.int64(event.index), 0.0
+    keep_origin_near(adjoint, event.time)
+    _go_back(adjoint, j, event.time, present)
+    view(adjoint.since)[j] = adjoint.earliest = event.time
+    if event.term == RELEASED:  # a later release starts the rise later; while V is held, nothing reaches it
+        pending[j], present[j] = pending[j] - present[j] * event.weight, 0.0
+    else:
+        adjoint.spike -= 1
+        in_time, pending[j] = view(log.gradients)[adjoint.spike] + pending[j] + _of_later_reset(adjoint, j), 0.0
+        if event.term == CROSSED:  # a higher voltage, or a lower threshold, crosses sooner
+            per_voltage = in_time / larger(event.weight, adjoint.least_slope)
+            present[j] += (view(adjoint.pulls)[j] if adjoint.pulls.length else 0.0) - per_voltage
+            for r in range(adjoint.n_currents, adjoint.n_terms):
+                present[(r + 1) * size + j] += per_voltage
+        elif event.term == INHERITED:
+            pending[j] = in_time
+        else:
+            owed = in_time
+    _begin_segment(adjoint, j, owed)
+    _store(adjoint, j)
+
+
+@inlined
+def _of_later_reset(adjoint: Any, j: int) -> float:
+    """The gradient in the time of a spike, through its reset and its adaptation."""
+    cell, present = view(adjoint.cells)[j if adjoint.cells.length > 1 else 0], view(adjoint.present)
+    total = -present[j] * view(adjoint.leak_rates)[j * adjoint.stride] * cell.reset * (cell.reset_kind == SUBTRACT)
+    for r in range(adjoint.n_terms):
+        at, driven = r * adjoint.width + j * adjoint.stride, present[j] if r < adjoint.n_currents else 0.0
+        total += view(adjoint.at_spike)[at] * (view(adjoint.rates)[at] * present[(r + 1) * adjoint.size + j] - driven)
+    return total
+
+
+@inlined
+def _effects(constants: Any, p: Any, q: Any, lost: Any) -> tuple[Any, Any]:
+    """The gradients of an input of weight 1, in that weight and in its time, where it meets p and q."""
+    leak_rate, rate, _, jump, gain = constants
+    return jump * p + gain * q, jump * (leak_rate * p - lost) + gain * (rate * q - p)
+
+
+@inlined
+def effects_at(adjoint: Any, constants: Any, p: Any, q: Any, since: Any, time: Any) -> tuple[Any, Any]:
+    """Those gradients at a time within the segment that has p and q at the time ``since``."""
+    leak_rate, rate, mode_offset, _, _ = constants
+    if adjoint.purpose == MEAN:  # a later jump also misses a moment of the integral
+        of_jump, of_current = (
+            measured(adjoint, leak_rate, rate, 1.0, 0.0, time),
+            measured(adjoint, leak_rate, rate, 0.0, 1.0, time),
+        )
+        return _effects(constants, p * of_jump, p * of_current, p * exp(time * -adjoint.discount_rate))
+    v_decay, i_to_v, i_decay = decays(leak_rate, rate, mode_offset, larger(since - time, 0.0))
+    return _effects(constants, v_decay * p, i_decay * q + i_to_v * p, p * 0.0)
+
+
+@inlined
+def stored_effects(adjoint: Any, term: int, time: float) -> tuple[float, float, float, float]:
+    """With shared constants: those gradients per stored p, and per stored q."""
+    leak_rate, rate, mode_offset, _, _ = constants = constants_of(adjoint, term, 0)
+    if adjoint.purpose == MEAN:
+        return (*effects_at(adjoint, constants, 1.0, 0.0, time, time), 0.0, 0.0)
+    s = larger(adjoint.origin - time, 0.0)
+    v_decay, i_decay = exp(-leak_rate * s), exp(-rate * s)
+    q_per_p = u_per_y(rate, leak_rate, -mode_offset, i_decay, v_decay, s)
+    return (*_effects(constants, v_decay, q_per_p, 0.0), *_effects(constants, 0.0, i_decay, 0.0))
+
+
+@helper
+def looked_up(adjoint: Any, term: int, j: int, time: float, weight: float) -> tuple[float, float]:
+    """The gradients of one input, from the neuron's history. The one in time includes the weight."""
+    constants, k, owed = constants_of(adjoint, term, j), view(adjoint.heads)[j], 0.0
+    is_cause = weight != 0 if adjoint.purpose == PEAK else weight * constants[3] > 0
+    while k >= 0 and time < adjoint.end:
+        segment, first = view(adjoint.segments)[k], k * (1 + adjoint.n_terms)
+        if is_cause and abs(time - segment.time) <= 4 * INSTANT * time:
+            owed, segment.owed = owed + segment.owed, 0.0
+        if time <= segment.time * (1.0 + INSTANT):
+            p, q = view(adjoint.history)[first], view(adjoint.history)[first + term + 1]
+            in_weight, in_time = effects_at(adjoint, constants, p, q, segment.time, time)
+            return in_weight, weight * in_time + owed
+        k = segment.later
+    return 0.0, owed
