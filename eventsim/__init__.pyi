@@ -61,6 +61,7 @@ from .model.neuron import Adaptation as Adaptation
 from .model.population import Poisson as Poisson
 from .model.population import Population as Population
 from .model.population import Steps as Steps
+from .model.quantising import quantise as quantise
 from .model.readout import Readout as Readout
 from .model.wiring import Wiring as Wiring
 from .simulation.running import simulate as simulate
