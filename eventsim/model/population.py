@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from eventsim._base.checks import checked_number, checked_numbers, checked_shape, checked_size
+from eventsim._base.checks import checked_number, checked_numbers, checked_shape, checked_size, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.immutable import ReadOnlyArrays
 from eventsim._base.limits import MAX_RATE
 from eventsim.model.neuron import LIF, Cell, PerNeuron, check_time_constants, per_neuron, several
+
+MOST_SPIKES_PER_STEP = 2**16
+"""What stands for no limit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +75,16 @@ class Population(ReadOnlyArrays):
     """Neurons of one kind.
 
     Args:
-        size: how many.
+        size: how many neurons.
         cell: an `LIF` or an `LI`.
-        v_init: where V starts; one number, or `[neuron]`. By default at rest.
+        v_init: where V starts, in the cell's unit of voltage; one number, or `[neuron]`. By default at rest.
         shape: the layout of a feature map, `(channel, y, x)`.
         background: a `Poisson` background, or several.
         stimulus: a drive that changes in `Steps`.
+        spikes_per_step: on a clock, the most spikes of one neuron in a step, up to 65,536. It fires one for each time
+            that `threshold - rest` fits into its voltage above rest.
+        current_leads: on a clock, let a synaptic current move the voltage in the step of its input, as training
+            frameworks and chips do. By default it does so from the next step on.
 
     Example:
         >>> es.Population(100, es.LIF(reset=0.0, refractory=2.0), v_init=np.linspace(0, 0.9, 100)).size
@@ -90,6 +97,8 @@ class Population(ReadOnlyArrays):
     shape: tuple[int, ...] | None = None
     background: Poisson | Sequence[Poisson] | None = None
     stimulus: Steps | None = None
+    spikes_per_step: int = 1
+    current_leads: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.cell, Cell):
@@ -99,13 +108,21 @@ class Population(ReadOnlyArrays):
         size = checked_size("the size of a population", self.size)
         self._set(size=size, shape=checked_shape(self.shape, size))
         self._set(v_init=None if self.v_init is None else per_neuron("v_init", self.v_init))
-        numbers = self.cell.arrays() | {"v_init": self.v_start, "drives": self.stimulus and self.stimulus.drives[0]}
+        numbers: dict[str, Any] = self.cell.arrays() | {"v_init": self.v_start}
+        numbers["drives"] = self.stimulus and self.stimulus.drives[0]
         numbers |= {
             f"the {name} of a background": getattr(b, name) for b in self.backgrounds for name in ("rate", "weight")
         }
         for name, value in numbers.items():
             if np.ndim(value) and np.size(value) != size:
                 raise EventsimError(f"{name} has {np.size(value)} values for a population of {size} neurons")
+        most, cell = checked_whole("`spikes_per_step`", self.spikes_per_step, most=MOST_SPIKES_PER_STEP), self.cell
+        self._set(spikes_per_step=most, current_leads=bool(self.current_leads))
+        pauses = cell.reset_kind == "shunt" or cell.adaptation or np.any(cell.refractory)
+        if most > 1 and (pauses or np.any(cell.rest >= cell.threshold)):
+            raise EventsimError(
+                "`spikes_per_step` above 1 needs rest below threshold, and no refractory time, adaptation or shunting"
+            )
 
     @property
     def v_start(self) -> PerNeuron:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,12 @@ class Training:
         if classes is not None and spikes.labels is not None and np.array_equal(labels, spikes.labels):
             names = _names_of(classes, spikes.class_names)
         return cls(float(np.median(spikes.durations)), float(np.median(spikes.counts)), spikes.viewport, names)
+
+    @classmethod
+    def from_plain(cls, facts: dict[str, Any]) -> "Training":
+        """From what JSON has made of its attributes."""
+        known = {field.name: facts[field.name] for field in fields(cls) if field.name in facts}
+        return cls(**{name: tuple(fact) if isinstance(fact, list) else fact for name, fact in known.items()})  # type: ignore[arg-type]
 
     def check_viewport(self, spikes: Spikes) -> None:
         if self.viewport and spikes.viewport and tuple(self.viewport) != spikes.viewport:

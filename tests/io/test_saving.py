@@ -24,11 +24,48 @@ def test_any_network_survives_a_file(tmp_path, seed):
     assert dict(es.simulate(loaded, spikes)) == dict(es.simulate(network, spikes))
 
 
+def with_output(population, weights=None, readout=None, **synapses):
+    weights = np.random.default_rng(0).normal(0.8, 0.5, (6, 4)) if weights is None else weights
+    return es.Network(6, {"out": population}, [es.Connection("input", "out", weights, **synapses)], readout)
+
+
+PLAIN = es.Population(4)
+OF_VERSION_2 = {
+    "adaptation": with_output(es.Population(4, es.LIF(adaptation=[es.Adaptation(50.0, 0.1, np.full(4, -0.01))] * 2))),
+    "LI": with_output(es.Population(4, es.LI(drive=0.01))),
+    "tau_s": with_output(PLAIN, tau_s=0.0),
+    "background": with_output(es.Population(4, background=[es.Poisson(90.0, 0.2), es.Poisson(9.0, -0.2, 2.0)])),
+    "stimulus": with_output(es.Population(4, stimulus=es.Steps([5.0, 50.0], [0.05, 0.0]))),
+    "convolution": with_output(PLAIN, es.Convolution(np.ones((2, 1, 1, 1)), (1, 2, 3), pool=2, keeps_edges=True)),
+    "mean": with_output(PLAIN, readout=es.Readout("out", rule="mean", discount=30.0)),
+    "last": with_output(PLAIN, readout=es.Readout("out", ["a", "b"], "last")),
+    "first spike": with_output(PLAIN, readout=es.Readout("out", rule="first_spike")),
+    "spikes per step": with_output(es.Population(4, es.LIF(tau_s=0.0), spikes_per_step=3)),
+    "leading current": with_output(es.Population(4, current_leads=True)),
+    "no input": es.Network(0, {"out": es.Population(4, es.LIF(drive=0.1))}),
+}
+
+
+@pytest.mark.parametrize("feature", [None, *OF_VERSION_2])
+def test_only_what_release_0_2_would_misread_takes_version_2(tmp_path, feature):
+    network = OF_VERSION_2.get(feature, with_output(PLAIN))
+    es.save(tmp_path / "network.h5", network)
+    with h5py.File(tmp_path / "network.h5") as file:
+        assert file.attrs["version"] == (2 if feature else 1)
+    loaded = es.load(tmp_path / "network.h5")
+    assert fingerprint(loaded) == fingerprint(network)
+    spikes = random_spikes(np.random.default_rng(0)) if network.n_inputs else None
+    before, after = (es.simulate(each, spikes, "clocked", dt=2.0, duration=100.0) for each in (network, loaded))
+    assert before.scores.any()
+    assert (dict(before), before.scores.tolist()) == (dict(after), after.scores.tolist())
+
+
 @pytest.mark.parametrize(
     "classifier",
     [
         es.Tempotron(voters=2, max_epochs=2, random_state=np.random.default_rng(0)),
         es.MultiSpikeTempotron(max_epochs=2, random_state=0),
+        es.EventProp([8], max_epochs=1, random_state=0),
         es.ELL(["3C5", "P2", 8], bias=True, threshold=0.2, max_epochs=1, random_state=0),
     ],
 )

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from eventsim._base.timing import nearest_steps
-from eventsim.model.equations import JUMP, Equations
+from eventsim.model.equations import DRIVE, JUMP, Equations
 from eventsim.model.neuron import response
 
 _FOR_EVER = 1e30  # steps; infinity would turn into NaN where it is multiplied by 0
@@ -26,6 +26,8 @@ class TermStep(NamedTuple):
     at_spike: Tensor | None
     channel: int | None
     """Which of the step's inputs feeds it."""
+    lead: Tensor | None
+    """What an input of 1 adds to the voltage within its own step, where the current leads."""
 
 
 class Step(NamedTuple):
@@ -40,6 +42,9 @@ class Step(NamedTuple):
     reset: Tensor
     pause: Tensor | None
     """Steps from a spike until the next may come."""
+    spikes_per_step: int
+    spacing: Tensor | None
+    """The voltage that each further spike of a step takes, where there may be several."""
 
     @classmethod
     def of(cls, equations: Equations, dt: float, dtype: torch.dtype, device: torch.device) -> "Step":
@@ -49,17 +54,17 @@ class Step(NamedTuple):
         def optional(value: ArrayLike) -> Tensor | None:
             return tensor(value) if np.any(value) else None
 
-        cell, channels, terms = equations.cell, channels_of(equations), []
+        population, cell, channels, terms = equations.population, equations.cell, channels_of(equations), []
         for name, term in equations.terms.items():
             gain = term.gain if name in channels else 1.0
-            to_voltage = None if term.is_threshold else tensor(gain * response(cell.leak_rate, term.rate, dt))
-            decay, channel = (
-                np.exp(-term.rate * dt) * (1 - term.jump),
-                channels.index(name) if name in channels else None,
-            )
-            terms.append(TermStep(tensor(decay), to_voltage, optional(term.jump), optional(term.at_spike), channel))
+            in_a_step, decay = gain * response(cell.leak_rate, term.rate, dt), np.exp(-term.rate * dt) * (1 - term.jump)
+            channel = channels.index(name) if name in channels else None
+            leads = population.current_leads and channel is not None and name != DRIVE
+            to_voltage = None if term.is_threshold else tensor(in_a_step * decay if leads else in_a_step)
+            jump, at_spike, lead = optional(term.jump), optional(term.at_spike), optional(in_a_step * leads)
+            terms.append(TermStep(tensor(decay), to_voltage, jump, at_spike, channel, lead))
         pause = _FOR_EVER if cell.reset_kind == "shunt" else nearest_steps(cell.refractory, dt)
-        threshold = tensor(equations.firing_level - cell.rest)
+        threshold, fires = tensor(equations.firing_level - cell.rest), cell.reset_kind != "none"
         return cls(
             reset_kind=cell.reset_kind,
             v_decay=tensor(np.exp(-cell.leak_rate * dt)),
@@ -69,6 +74,8 @@ class Step(NamedTuple):
             threshold=threshold.nextafter(tensor(np.inf)) if cell.strict else threshold,
             reset=tensor((cell.threshold if isinstance(cell.reset, str) else cell.reset) - cell.rest),
             pause=tensor(pause) if np.max(pause) > (cell.reset_kind == "subtract") else None,
+            spikes_per_step=population.spikes_per_step,
+            spacing=tensor(cell.threshold - cell.rest) if population.spikes_per_step > 1 and fires else None,
         )
 
     def never_firing(self) -> "Step":
@@ -129,12 +136,14 @@ def integrate(step: Step, state: State, inputs: tuple[Tensor, ...], decay: bool 
         torch.addcmul(inputs[term.channel], values, term.decay, out=values)
         if term.jump is not None:
             jumps.append(inputs[term.channel] * term.jump)
+        if term.lead is not None:  # it acts over the step that has just ended, for all of which a reset may have held
+            v.addcmul_(inputs[term.channel] * (wait < 0) if holds else inputs[term.channel], term.lead)
     for jump in jumps:
         v.addcmul_(jump, free) if holds else v.add_(jump)
 
 
 def fire(step: Step, state: State, spikes: Tensor) -> None:
-    """Test the threshold, write 1 or 0 to ``spikes``, and reset."""
+    """Test the threshold, write the number of spikes to ``spikes``, and reset."""
     v, terms, wait, free = state
     threshold = step.threshold
     for term, values in zip(step.terms, terms, strict=True):
@@ -144,10 +153,13 @@ def fire(step: Step, state: State, spikes: Tensor) -> None:
     if step.pause is not None:
         spikes.mul_(free)
         wait.lerp_(step.pause, spikes)
+    further = None if step.spacing is None else ((v - threshold) / step.spacing).floor_()
+    if step.reset_kind == "hold":
+        v.lerp_(step.reset, spikes)
+    if further is not None:
+        spikes.add_(further.clamp_(0, step.spikes_per_step - 1))
     if step.reset_kind == "subtract":
         v.addcmul_(spikes, step.reset, value=-1)
-    elif step.reset_kind == "hold":
-        v.lerp_(step.reset, spikes)
     for term, values in zip(step.terms, terms, strict=True):
         if term.at_spike is not None:
             values.addcmul_(spikes, term.at_spike)

@@ -10,7 +10,6 @@ from torch import Tensor
 from eventsim._base.errors import SpikeBudgetError
 from eventsim._base.timing import INSTANT, step_of
 from eventsim.backends.clocked.inputs import Events
-from eventsim.backends.clocked.stepping import PopulationState
 from eventsim.backends.protocol import Activity, Request
 from eventsim.data.log import Voltages
 from eventsim.data.spikes import Spikes, offsets_of
@@ -30,7 +29,10 @@ class Recorder:
         self._steps, self._device_steps = steps, torch.from_numpy(steps).to(like.device)
         readout = network.readout
         logged = {*request.keep, *([readout.population] if readout.needs_spikes else [])}
-        self._logs = {name: _SpikeLog(name, steps, request.max_spikes) for name in logged}
+        self._logs = {
+            name: _SpikeLog(name, steps, request.max_spikes, network.populations[name].spikes_per_step > 1)
+            for name in logged
+        }
         population = network.populations[readout.population]
         if not readout.needs_spikes:
             start = population.v_start - population.cell.rest if readout.rule == "peak" else 0.0
@@ -42,8 +44,8 @@ class Recorder:
             for name, neurons in request.record.items()
         }
 
-    def take(self, first: int, activity: dict[str, Any], layers: dict[str, PopulationState]) -> None:
-        """Keep what is wanted of the chunk that starts at step ``first``."""
+    def take(self, first: int, activity: dict[str, Any], layers: dict[str, Any]) -> None:
+        """Keep what is wanted of the chunk from step ``first`` on. A layer has ``trace`` and ``unreset_trace``."""
         for name, log in self._logs.items():
             log.add(first, activity[name])
         for name, trace in self._traces.items():
@@ -99,8 +101,9 @@ class Recorder:
 class _SpikeLog:
     """The spikes of one population."""
 
-    def __init__(self, name: str, steps: NDArray[np.int64], max_spikes: int) -> None:
+    def __init__(self, name: str, steps: NDArray[np.int64], max_spikes: int, several_a_step: bool) -> None:
         self._name, self._steps, self._max_spikes = name, steps, max_spikes
+        self._held_as = torch.int32 if several_a_step else torch.bool
         self._counts = np.zeros(len(steps), np.int64)
         self._parts = [(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.uint32))]
         self._held: list[tuple[int, Tensor]] = []
@@ -108,10 +111,10 @@ class _SpikeLog:
     def add(self, first: int, activity: Events | Tensor) -> None:
         if isinstance(activity, Events):
             steps, samples, places = activity.coordinates()
-            self._append(steps + first, samples, activity.units[places])
+            self._append(steps + first, samples, activity.units[places], activity.values[places])
             return
-        self._held.append((first, activity.bool()))
-        if len(self._held) * activity.numel() > _MOST_HELD:
+        self._held.append((first, activity.to(self._held_as)))
+        if len(self._held) * self._held[0][1].nbytes > _MOST_HELD:
             self._fetch()
 
     def by_sample(self) -> tuple[NDArray[np.int64], NDArray[np.uint32], NDArray[np.int64]]:
@@ -123,13 +126,18 @@ class _SpikeLog:
 
     def _fetch(self) -> None:
         if self._held:
-            steps, samples, units = torch.cat([raster for _, raster in self._held]).nonzero().T.cpu().numpy()
-            self._append(steps + self._held[0][0], samples, units.astype(np.uint32))
+            raster = torch.cat([raster for _, raster in self._held])
+            places = raster.nonzero(as_tuple=True)
+            steps, samples, units, counts = (column.cpu().numpy() for column in (*places, raster[places]))
+            self._append(steps + self._held[0][0], samples, units.astype(np.uint32), counts)
             self._held.clear()
 
-    def _append(self, steps: NDArray[np.int64], samples: NDArray[np.int64], units: NDArray[np.uint32]) -> None:
-        inside = steps < self._steps[samples]
-        self._parts.append((steps[inside], samples[inside], units[inside]))
-        self._counts += np.bincount(self._parts[-1][1], minlength=len(self._counts))
+    def _append(
+        self, steps: NDArray[np.int64], samples: NDArray[np.int64], units: NDArray[np.uint32], counts: NDArray[Any]
+    ) -> None:
+        counts = counts.astype(np.int64) * (steps < self._steps[samples])
+        self._counts += np.bincount(samples, counts, len(self._counts)).astype(np.int64)
         if self._counts.max() > self._max_spikes:
             raise SpikeBudgetError.naming(self._name, self._max_spikes)
+        kept = np.repeat(np.arange(len(counts)), counts) if counts.max(initial=0) > 1 else counts > 0
+        self._parts.append((steps[kept], samples[kept], units[kept]))

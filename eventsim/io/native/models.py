@@ -97,10 +97,11 @@ def _given(**values: Any) -> dict[str, Any]:
 def _version_for(network: Network) -> int:
     """Release 0.2 passes over what it does not know, so a model that it would misread must have a later version."""
     populations, readout = network.populations.values(), network.populations[network.readout.population]
-    is_new = [
+    is_new: list[Any] = [
         not network.n_inputs,
         network.readout.rule not in ("count", "number", "peak"),
         any(isinstance(p.cell, LI) or p.cell.adaptation or p.backgrounds or p.stimulus for p in populations),
+        any(p.spikes_per_step > 1 or p.current_leads for p in populations),
         any(c.tau_s is not None or c.convolution for c in network.connections),
     ]
     if network.readout.rule == "peak":  # which it knew only for the tempotron's kind of neuron
@@ -130,6 +131,7 @@ def _write_network(group: h5py.Group, network: Network) -> None:
         entry.attrs.update(
             _given(size=population.size, shape=population.shape, reset=cell.reset_kind, strict=cell.strict)
         )
+        entry.attrs.update(spikes_per_step=population.spikes_per_step, current_leads=population.current_leads)
         write_arrays(entry, **cell.numbers(), v_init=population.v_init)
         _write_parts(entry, "adaptation", cell.adaptation)
         _write_parts(entry, "background", population.backgrounds)
@@ -151,9 +153,7 @@ def _write_network(group: h5py.Group, network: Network) -> None:
 def _read_training(file: h5py.File) -> Training | None:
     """Release 0.2 stored none, but a classifier's own state says that it was trained, and in what precision."""
     if "training" in file["network"]:
-        facts = json.loads(file["network/training"][()])
-        known = {field.name: facts[field.name] for field in fields(Training) if field.name in facts}
-        return Training(**{name: tuple(fact) if isinstance(fact, list) else fact for name, fact in known.items()})  # type: ignore[arg-type]
+        return Training.from_plain(json.loads(file["network/training"][()]))
     if "classifier" in file and json.loads(file["classifier/fitted"][()]).get("history_"):
         return Training(dtype=json.loads(file["classifier/parameters"][()]).get("dtype"))
     return None
@@ -174,6 +174,7 @@ def _read_population(entry: h5py.Group) -> Population:
     return Population(
         entry.attrs["size"], cell, read_optional(entry, "v_init"), entry.attrs.get("shape"),
         background[0] if len(background) == 1 else background or None, stimulus[0] if stimulus else None,
+        entry.attrs.get("spikes_per_step", 1), entry.attrs.get("current_leads", False),
     )  # fmt: skip
 
 
