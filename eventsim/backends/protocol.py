@@ -30,6 +30,8 @@ class Settings:
     max_spikes: int = MAX_SPIKES
     threads: int | None = None
     seed: int = 0
+    chip: str | None = None
+    weight_bits: int | None = None
 
     def __post_init__(self) -> None:
         checked_whole("max_spikes", self.max_spikes, most=2**48)
@@ -91,10 +93,12 @@ class Activity(NamedTuple):
     readout: NDArray[Any]
     """``[sample, neuron]``: what the readout's rule measures of each of its neurons."""
     voltages: dict[str, Voltages]
+    counts: dict[str, Any] | None = None
+    """What a chip has counted, by name and population."""
 
 
 class Backend(Protocol):
-    """A network made ready to run. ``EventBackend`` and ``ClockedBackend`` are the two."""
+    """A network made ready to run. ``EventBackend``, ``ClockedBackend`` and ``ChipBackend`` are those."""
 
     facts: dict[str, Any]
     """What it has made of the settings, as far as that decides the log."""

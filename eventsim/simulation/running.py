@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
@@ -12,13 +13,16 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eventsim._base.checks import checked_whole
 from eventsim._base.errors import EventsimError, RoundingWarning
 from eventsim._base.limits import MAX_SPIKES
+from eventsim._base.plain import to_json
 from eventsim._base.progress import progress_bar
 from eventsim.backends.protocol import Activity, Backend, Request, Settings
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.model.network import Model, Network, as_network
+from eventsim.model.network import Model, Network, as_network, run_on
+from eventsim.model.quantising import quantise
 from eventsim.model.readout import Readout
 from eventsim.simulation.shards import Store, map_shards
 
@@ -38,6 +42,8 @@ def simulate(
     max_spikes: int = MAX_SPIKES,
     threads: int | None = None,
     seed: int = 0,
+    chip: str | None = None,
+    weight_bits: int | None = None,
     client: Any = None,
 ) -> Log:
     """Run a network on every sample.
@@ -58,6 +64,9 @@ def simulate(
         max_spikes: the most spikes that one population may fire in one sample.
         threads: for the event backend; by default one per core. The log does not depend on it.
         seed: of the Poisson background.
+        chip: `"loihi"` or `"xylo"`: run on a clock in that chip's integer arithmetic. The log's `settings` then name
+            what had to change (`roundings`) and what the chip has no room for (`misfits`), and count `saturations`.
+        weight_bits: round the weights to this many bits first, as `quantise` does. A chip has 8 unless given fewer.
         client: a `dask.distributed.Client`, to spread shards of samples over its workers.
 
     Returns:
@@ -74,7 +83,7 @@ def simulate(
     given = locals()
     simulation = Simulation(network, **{field.name: given[field.name] for field in fields(Settings)})
     spikes = simulation.accept(spikes)
-    return simulation.run(spikes) if client is None else Log.concatenate(simulation.shards(spikes, client))
+    return simulation.run(spikes) if client is None else joined(simulation.shards(spikes, client))
 
 
 class Simulation:
@@ -86,19 +95,27 @@ class Simulation:
 
     def __init__(self, network: Model, backend: str | None = None, **settings: Any) -> None:
         self.network = as_network(network)
-        if backend is None and self.network.clock is None and settings.get("dt") is not None:
+        chip, bits = settings.get("chip"), settings.get("weight_bits")
+        usual = "clocked" if self.network.clock or chip is not None else "event"
+        if backend is None and usual == "event" and settings.get("dt") is not None:
             raise EventsimError("`dt` is for the clocked backend; add `backend='clocked'`")
-        self.settings = Settings(backend or ("clocked" if self.network.clock else "event"), **settings)
+        if backend == "event" and chip is not None:
+            raise EventsimError("a `chip` runs on a clock; leave out `backend`")
+        if bits is not None and chip is None:
+            self.network = quantise(self.network, checked_whole("`weight_bits`", bits, 2, 32))
+        self.settings = Settings(backend or usual, **settings)
         if self.settings.device not in (None, "cpu"):
             from eventsim.backends.clocked.device import checked_device
 
             checked_device(self.settings.device)  # a missing GPU is the first thing to say, on either backend
         self.request = Request.of(self.network, self.settings)
-        self._backend = _backend_named(self.settings.backend)(self.network, self.request, self.settings)
+        self._backend = _backend_named(self.settings.backend, chip)(self.network, self.request, self.settings)
         self.facts: dict[str, Any] = {
             "backend": self.settings.backend,
             "duration": self.settings.duration,
         } | self._backend.facts
+        if bits is not None:
+            self.facts["weight_bits"] = int(bits)
         if any(population.backgrounds for population in self.network.populations.values()):
             self.facts["seed"] = self.request.seed
 
@@ -118,13 +135,13 @@ class Simulation:
         spikes = self.network.accept(as_spikes(data), self.settings.duration)
         self.request.check_room(len(spikes))
         self.network.check_labels(spikes, spikes.labels)
-        if roundings := self.facts.get("roundings"):
+        if roundings := self.facts.get("misfits", []) + self.facts.get("roundings", []):
             warnings.warn("; ".join(roundings), RoundingWarning, stacklevel=3)
         return spikes
 
     def run(self, spikes: Spikes, first: int = 0) -> Log:
         """``first`` is the index of the first sample in the whole data, on which its background depends."""
-        return Log.concatenate(self.batches(spikes, first))
+        return joined(self.batches(spikes, first))
 
     def scores(self, spikes: Spikes) -> NDArray[np.float64]:
         """Only the readout's ``[sample, class]`` scores."""
@@ -133,6 +150,8 @@ class Simulation:
     def batches(self, spikes: Spikes, first: int = 0) -> Iterator[Log]:
         """The log in consecutive batches of samples, so that neither the data nor the log need fit in memory."""
         duration, readout = self.settings.duration, self.network.readout_for(spikes)
+        if latencies := self.facts.get("latency_ms"):
+            spikes = run_on(spikes, max(latencies.values()))
         parts = [spikes] if duration is None else (batch.with_duration(duration) for batch in spikes.batches())
         with progress_bar("Simulating", len(spikes)) as advance:
             for part in parts:
@@ -164,15 +183,43 @@ class Simulation:
             activity.readout, population.cell.threshold, next(iter(activity.spikes.values())).durations
         )
         stored = readout.population if readout.counts_each_neuron(population.size) else scores
-        return Log(activity.spikes, stored, readout.decide(scores), activity.voltages, self.facts)
+        settings = self.facts | {"readout": json.loads(to_json(vars(readout)))} | (activity.counts or {})
+        return Log(activity.spikes, stored, readout.decide(scores), activity.voltages, settings)
 
 
-def _backend_named(name: str | None) -> type[Backend]:
+def joined(batches: Iterable[Log]) -> Log:
+    """The samples of all in order, with what a chip has counted over all."""
+    counts: dict[str, Any] = {}
+    log = Log.concatenate(counting(batches, counts))
+    return log.replace(settings=log.settings | counts) if counts else log
+
+
+def counting(batches: Iterable[Log], counts: dict[str, Any]) -> Iterator[Log]:
+    """The batches, with what a chip has counted in each taken out of its settings and added to ``counts``."""
+
+    def add(total: dict[str, Any], more: dict[str, Any]) -> None:
+        for name, value in more.items():
+            if isinstance(value, dict):
+                add(total.setdefault(name, {}), value)
+            else:
+                total[name] = total.get(name, 0) + value
+
+    for log in batches:
+        settings = dict(log.settings)
+        add(counts, {name: settings.pop(name) for name in ("saturations", "synaptic_operations") if name in settings})
+        yield log.replace(settings=settings) if counts else log
+
+
+def _backend_named(name: str | None, chip: str | None) -> type[Backend]:
     """Imported only now, since the clocked one needs torch."""
     if name == "event":
         from eventsim.backends.event.backend import EventBackend
 
         return EventBackend
+    if name == "clocked" and chip is not None:
+        from eventsim.backends.clocked.chips.backend import ChipBackend
+
+        return ChipBackend
     if name == "clocked":
         from eventsim.backends.clocked.backend import ClockedBackend
 

@@ -11,7 +11,7 @@ from eventsim.io.formats import NATIVE
 from eventsim.io.native.spikes import open_native, write_batches
 from eventsim.io.writing import checked_target, write
 from eventsim.model.network import Model
-from eventsim.simulation.running import Simulation
+from eventsim.simulation.running import Simulation, counting
 from eventsim.simulation.shards import shard_folder
 
 _FEW = 20  # unlabelled samples whose decisions are worth listing
@@ -44,6 +44,7 @@ def simulate_to_file(
 
     Returns:
         The `backend`, its `dt`, the numbers of `samples` and of each population's `spikes`, and the `accuracy`.
+        With a `chip`, also its `saturations` and `synaptic_operations`.
 
     Example:
         >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
@@ -56,7 +57,8 @@ def simulate_to_file(
     spikes = simulation.accept(spikes)
     with shard_folder(path) as folder:
         whole = path if is_native else folder / "whole.shard"
-        batches = simulation.shards(spikes, client, folder)
+        counts: dict[str, Any] = {}
+        batches = counting(simulation.shards(spikes, client, folder), counts)
         whole.parent.mkdir(exist_ok=True)
         write_batches(whole, batches, provenance)
         log = open_native(whole)
@@ -66,4 +68,6 @@ def simulate_to_file(
     facts = {name: simulation.facts.get(name) for name in ("backend", "dt")} | {"samples": log.n_samples}
     if log.labels is None and log.decisions is not None and log.n_samples <= _FEW:
         facts["decisions"] = log.decisions.tolist()
-    return facts | {"spikes": {name: spikes.n_events for name, spikes in log.items()}, "accuracy": log.accuracy}
+    return (
+        facts | {"spikes": {name: spikes.n_events for name, spikes in log.items()}, "accuracy": log.accuracy} | counts
+    )

@@ -31,15 +31,19 @@ _LONGEST_CHUNK = {False: 1024, True: 64}
 _MOST_ROWS = 2**23  # samples times steps in one batch
 
 
+def step_for(network: Network, settings: Settings) -> float:
+    if settings.dt is None and network.grid is None:
+        raise EventsimError("the clocked backend needs a time step: give `dt` in ms")
+    return checked_time("dt", network.grid if settings.dt is None else settings.dt)
+
+
 class ClockedBackend:
     smallest_shard = 32
 
     @devices.explaining_memory()
     def __init__(self, network: Network, request: Request, settings: Settings) -> None:
-        if settings.dt is None and network.grid is None:
-            raise EventsimError("the clocked backend needs a time step: give `dt` in ms")
         self.network, self.request = network, request
-        self.dt = dt = checked_time("dt", network.grid if settings.dt is None else settings.dt)
+        self.dt = dt = step_for(network, settings)
         dtype = settings.dtype or (network.training and network.training.dtype) or "float64"
         device = devices.checked_device(settings.device)
         self._like = like = torch.zeros(0, dtype=devices.checked_dtype(dtype), device=device)

@@ -1,0 +1,56 @@
+"""Weights with as few bits as a chip stores."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.checks import checked_whole
+from eventsim.model.connection import Connection
+from eventsim.model.network import Model, Network, as_network
+
+
+def quantise(network: Model, bits: int = 8) -> Network:
+    """Round the weights to signed whole numbers of `bits` bits, times one scale for each connection.
+
+    What is rounded is what a chip stores: the step that a spike gives the synaptic current, or for `tau_s = 0` the
+    voltage. Where neurons differ in their time constants, that is not in proportion to the weight, which is a peak.
+    The largest step keeps its value, and 0 stays 0.
+
+    Args:
+        network: a `Network` or a fitted classifier.
+        bits: from 2 to 32, the sign included.
+
+    Returns:
+        A network that differs only in its weights.
+
+    Example:
+        >>> link = es.Connection("input", "out", [[0.9, 0.35, -0.1]])
+        >>> es.quantise(es.Network(1, {"out": es.Population(3)}, [link]), bits=3).connections[0].values.round(2) + 0
+        array([[0.9, 0.3, 0. ]])
+    """
+    network, largest = as_network(network), largest_integer(checked_whole("`bits`", bits, 2, 32))
+    return network.replace(connections=[_quantised(network, c, largest) for c in network.connections])
+
+
+def largest_integer(bits: int) -> int:
+    """Of a signed weight. The one further value below zero is left unused, so that both signs round alike."""
+    return int(2 ** (bits - 1) - 1)
+
+
+def _quantised(network: Network, connection: Connection, largest: int) -> Connection:
+    synapse = network.populations[connection.target].cell.with_synapse(connection.tau_s)
+    gains: NDArray[Any] = np.broadcast_to(synapse.current_gain + synapse.jump_gain, connection.shape[1])
+    if connection.convolution is not None:
+        gains = gains.reshape(len(connection.values), -1)
+        if np.ptp(gains, axis=1).any():  # the neurons of a channel need different steps, so they share no kernel
+            unrolled = Connection(
+                connection.source, connection.target, connection.csr(), connection.delay, connection.tau_s
+            )
+            return _quantised(network, unrolled, largest)
+        gains = gains[:, 0, None, None, None]
+    elif connection.is_sparse:
+        gains = gains[connection.targets]
+    steps = connection.values * gains
+    unit = np.abs(steps).max(initial=0) / largest
+    return connection.with_values(np.round(steps / unit) * unit / gains) if unit else connection

@@ -1,0 +1,46 @@
+"""Weights with few bits."""
+
+import numpy as np
+import pytest
+from cases import one_layer
+from scipy import sparse
+
+import eventsim as es
+
+
+@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+def test_the_step_of_current_is_what_gets_few_values(stored, bits):
+    rng = np.random.default_rng(0)
+    cell, weights = es.LIF(20.0, rng.uniform(1, 15, 30)), rng.normal(0, 1, (40, 30)) * (rng.random((40, 30)) < 0.8)
+    network = one_layer(stored(weights), cell, rng.uniform(0, 2, (40, 30)))
+    (rounded,) = es.quantise(network, bits).connections
+    initial_slopes = cell.kernel(1e-7) / 1e-7
+    unit = np.abs(weights * initial_slopes).max() / (2 ** (bits - 1) - 1)
+    np.testing.assert_allclose(
+        rounded.dense() * initial_slopes / unit, np.round(weights * initial_slopes / unit), atol=1e-4
+    )
+    np.testing.assert_array_equal(rounded.delay, network.connections[0].delay)
+
+
+def test_each_connection_has_its_own_scale_and_time_constant():
+    cell = es.LIF(20.0, [1.0, 10.0])
+    links = [es.Connection("input", "out", [[scale, 0.6 * scale]], tau_s=0.0) for scale in (1.0, 100.0, 0.0)]
+    rounded = es.quantise(es.Network(1, {"out": es.Population(2, cell)}, links), 3)
+    np.testing.assert_allclose([c.values[0] for c in rounded.connections], [[1, 2 / 3], [100, 200 / 3], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("tau_s", "stays"), [(5.0, True), (np.repeat([2.0, 9.0], 4), True), (np.arange(1.0, 9), False)]
+)
+def test_a_convolution_stays_one_if_its_channels_are_alike_within(tau_s, stays):
+    weights = es.Convolution(np.random.default_rng(0).normal(0, 1, (2, 1, 2, 2)), (1, 3, 3))
+    kept, unrolled = (es.quantise(one_layer(each, es.LIF(20.0, tau_s)), 3) for each in (weights, weights.toarray()))
+    assert (kept.connections[0].convolution is not None) == stays
+    np.testing.assert_allclose(kept.connections[0].dense(), unrolled.connections[0].dense())
+
+
+@pytest.mark.parametrize("bits", [1, 33, 4.0, None])
+def test_bad_numbers_of_bits_are_refused(bits):
+    with pytest.raises(es.EventsimError, match="`bits` must be a whole number from 2"):
+        es.quantise(one_layer([[1.0]], es.LIF()), bits)
