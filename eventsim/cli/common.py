@@ -18,8 +18,30 @@ Device = Annotated[str | None, typer.Option(help="cpu or cuda, for the clocked b
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output, whatever it holds.")]
 Dtype = Annotated[str | None, typer.Option(help="float32 or float64, on a clock. Default: as trained, or float64.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The random seed.")]
-SourceDt = Annotated[float | None, typer.Option(help="For a NIR graph: its exporter's step, in the file's time unit.")]
+Chip = Annotated[str | None, typer.Option(metavar="NAME", help="loihi or xylo: use that chip's integer arithmetic.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Spread the work over this Dask cluster.")]
+
+
+def _of_graphs(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"For a NIR graph: {text}", show_default=False)
+
+
+Exporter = Annotated[str | None, _of_graphs("NAME", "snntorch, spikingjelly, sinabs, norse or rockpool.")]
+SourceDt = Annotated[float | None, _of_graphs("DT", "its exporter's step, in the file's time unit.")]
+Step = Annotated[float | None, _of_graphs("MS", "how much of the recording one of its steps stands for.")]
+Reset = Annotated[str | None, _of_graphs("KIND", "subtract or zero, which snnTorch and Sinabs omit.")]
+SpikesPerStep = Annotated[int | None, _of_graphs("N", "the most spikes of a neuron in a step.")]
+NormInput = Annotated[bool | None, _of_graphs("", "what Sinabs' leaky layers were given, if not their default.")]
+Rule = Annotated[str | None, _of_graphs("RULE", "count, first_spike, or a voltage: mean, last or peak.")]
+
+GRAPH_OPTIONS = ("source_dt", "exporter", "step", "reset", "spikes_per_step", "norm_input", "readout")
+
+
+def network_of(path: Path, context: typer.Context) -> Any:
+    """A model, loaded with those of the options for a NIR graph that the command has."""
+    from eventsim.io.saving import load_network
+
+    return load_network(path, **{name: context.params[name] for name in GRAPH_OPTIONS if name in context.params})
 
 
 def show(facts: Mapping[str, Any], as_json: bool = False) -> None:

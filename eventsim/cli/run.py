@@ -8,7 +8,8 @@ import typer
 
 import eventsim as es
 from eventsim._base.limits import MAX_SPIKES
-from eventsim.cli.common import AsJson, Device, Dtype, Force, Model, Scheduler, Seed, SourceDt, note, show
+from eventsim.cli import common
+from eventsim.cli.common import AsJson, Chip, Device, Dtype, Force, Model, Scheduler, Seed, network_of, note, show
 
 
 def run(
@@ -33,7 +34,15 @@ def run(
     max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
     threads: Annotated[int | None, typer.Option(help="For the event backend. Default: one per core.")] = None,
     seed: Seed = 0,
-    source_dt: SourceDt = None,
+    chip: Chip = None,
+    weight_bits: Annotated[int | None, typer.Option(metavar="N", help="Round the weights to this many bits.")] = None,
+    exporter: common.Exporter = None,
+    step: common.Step = None,
+    reset: common.Reset = None,
+    spikes_per_step: common.SpikesPerStep = None,
+    norm_input: common.NormInput = None,
+    readout: common.Rule = None,
+    source_dt: common.SourceDt = None,
     scheduler: Scheduler = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -45,11 +54,10 @@ def run(
     from eventsim._base.timing import steps_in
     from eventsim.backends.protocol import Settings
     from eventsim.data.log import as_spikes
-    from eventsim.io.saving import load_network
     from eventsim.io.writing import checked_target
     from eventsim.simulation.shards import connected
 
-    network, spikes = load_network(model, source_dt), None if data is None else as_spikes(es.open(data))
+    network, spikes = network_of(model, context), None if data is None else as_spikes(es.open(data))
     checked_target(output, None, ["log"], force, inputs=[model, data])
     settings = {name: value for name, value in context.params.items() if name in vars(Settings()) and value != ()}
     if record:
@@ -64,6 +72,6 @@ def run(
     if network.clock and outcome["backend"] == "event" and spikes and spikes.resolution != network.grid:
         note(f"note: the model was trained in steps of {network.grid:g} ms; --backend clocked runs it as trained")
     if outcome["samples"] and outcome["spikes"].get(network.readout.population) == 0 and network.readout.needs_spikes:
-        hint = "--source-dt, the data and the weights" if source_dt else "the data and the weights"
+        hint = "--exporter, --step, the data and the weights" if source_dt or exporter else "the data and the weights"
         note(f"note: no neuron of the readout fired, so every decision is a tie; check {hint}")
     show(outcome | {"seconds": time.perf_counter() - began, "log": str(output)}, as_json)

@@ -1,11 +1,12 @@
 """One sample around the first divergence, for the report's rasters and voltages."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eventsim._base.progress import show_progress
-from eventsim.comparison.sweep import Sweep
+from eventsim.comparison.sweep import Run, Sweep, without_latency
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
 
@@ -27,17 +28,26 @@ def range_around(time: float, duration: float) -> tuple[float, float]:
 
 def replay(sweep: Sweep, sample: Spikes, row: dict[str, Any], where: dict[str, Any]) -> Closeup:
     """Simulate ``sample`` again, recording the neuron that ``where`` names."""
-    name, neuron, time, dt = where["population"], where["neuron"], where["time_ms"], row["dt"]
+    name, neuron, time = where["population"], where["neuron"], where["time_ms"]
     shown = range_around(time, sample.durations[0])
     start, stop = max(time - 4 * row["window_ms"], 0), min(time + 2 * row["window_ms"], shown[1])
-    steps = np.arange(np.floor(start / dt), np.ceil(stop / dt), np.ceil((stop - start) / dt / 2000))
-    times = np.union1d(np.linspace(start, stop, 1500), [time * (1 - 1e-9), time])
+
+    def log_of(run: Run, late: float) -> Log:
+        if dt := run.dt:
+            times = np.arange(np.floor(start / dt), np.ceil(stop / dt), np.ceil((stop - start) / dt / 2000)) * dt
+        else:
+            times = np.union1d(np.linspace(start, stop, 1500), [time * (1 - 1e-9), time])
+        recording: dict[str, Any] = {
+            "duration": shown[1] + late,
+            "keep": [name],
+            "record": {name: [neuron]},
+            "record_times": times + late,
+        }
+        log = without_latency(sweep.simulation(run, **recording).run(sample, where["sample"]))
+        return log.replace(voltages={name: replace(log.voltages[name], times=np.asarray(times, np.float64))})
+
     with show_progress(False):
-        exact, clocked = (
-            sweep.simulation(step, duration=shown[1], keep=[name], record={name: [neuron]}, record_times=at).run(
-                sample, where["sample"]
-            )
-            for step, at in ((None, times), (dt, steps * dt))
-        )
+        run = Run(row["dt"], row["weight_bits"], row["chip"])
+        logs = log_of(sweep.reference, 0.0), log_of(run, row["latency_ms"].get(name, 0.0))
     population = sweep.network.populations[name]
-    return Closeup((exact, clocked), shown, np.broadcast_to(population.cell.threshold, population.size)[neuron])
+    return Closeup(logs, shown, np.broadcast_to(population.cell.threshold, population.size)[neuron])

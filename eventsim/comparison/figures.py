@@ -1,5 +1,6 @@
 """The figures of the report."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,30 +9,42 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator, StrMethodFormatter
 
 from eventsim.comparison.closeup import Closeup
-from eventsim.comparison.report import Report
-from eventsim.comparison.verdict import Row
+from eventsim.comparison.findings import Findings
+from eventsim.comparison.tolerance import Row
+from eventsim.comparison.verdict import setting_of
 from eventsim.data.spikes import Spikes
 from eventsim.plot.style import BLUE, GREEN, GREY, ORANGE, color_of, legend, literal, new_figure
 from eventsim.plot.traces import draw_trace
 
 _NEURONS_SHOWN = 40
+_MARKERS = "os^v"
 
 
-def error_against_step(report: Report) -> Figure:
-    """Unmatched spikes and mean shift of each population, and changed decisions."""
+def error_against_step(report: Findings) -> Figure:
+    """Unmatched spikes and mean shift of each population at the most bits, and changed decisions at each."""
     figure, (spikes, shifts, decisions) = new_figure(3)
-    rows = sorted(report.rows, key=lambda row: row["dt"])
+    series = _by_bits(report)
+    rows = next(iter(series.values()))
     steps = [row["dt"] for row in rows]
     lines = {}
-    for k, name in enumerate(rows[0]["populations"]):
+    for k, name in enumerate(_firing(report)):
         figures = [row["populations"][name] for row in rows]
         measure, label = ("rate_change", f"{name} (change of rate)") if name in report.chaotic else ("unmatched", name)
         (lines[label],) = spikes.plot(steps, [100 * each[measure] for each in figures], "o-", color=color_of(k), ms=4)
+        if measure == "unmatched":
+            _draw_intervals(spikes, steps, [each["unmatched_interval"] for each in figures], color_of(k))
         if "isolated" in figures[0]:
             spikes.plot(steps, [100 * each["isolated"][measure] for each in figures], ":", color=color_of(k))
-        shifts.plot(steps, [each["mean_shift_ms"] or np.nan for each in figures], "o-", color=color_of(k), ms=4)
-    legend(spikes, lines)
-    decisions.plot(steps, [100 * row["decisions_changed"] / report.n_samples for row in rows], "o-", color="k", ms=4)
+        shifts.plot(steps, [each["mean_shift_ms"] for each in figures], "o-", color=color_of(k), ms=4)
+    if lines:
+        legend(spikes, lines)
+    lines = {}
+    for k, (label, own) in enumerate(series.items()):
+        shares, places = [100 * row["decisions_changed"] / report.n_samples for row in own], np.multiply(steps, 1.04**k)
+        (lines[label],) = decisions.plot(places, shares, "-", marker=_MARKERS[k % len(_MARKERS)], color=_shade(k), ms=4)
+        _draw_intervals(decisions, places, [row["intervals"]["decisions_changed"] for row in own], _shade(k))
+    if len(series) > 1:
+        legend(decisions, lines)
     limits = report.tolerance.limits
     panels = [
         (spikes, "spikes without a partner (%)", 100 * limits.get("spikes", np.nan)),
@@ -45,7 +58,7 @@ def error_against_step(report: Report) -> Figure:
         ax.axhline(limit, color=GREY, linestyle="--", linewidth=1)
         if report.recommended_dt:
             ax.axvline(report.recommended_dt, color=GREEN, alpha=0.18, linewidth=10, zorder=0)
-    if any(row["mean_shift_ms"] for row in rows):
+    if all(row["mean_shift_ms"] for row in rows):
         _logarithmic(shifts)
     for ax in (spikes, decisions):
         top = max(ax.get_ylim()[1], 1)
@@ -53,37 +66,70 @@ def error_against_step(report: Report) -> Figure:
     return figure
 
 
-def cost_against_error(report: Report) -> Figure:
-    """What each step pays, in neuron updates and in wall time, for the error of its worst population."""
+def cost_against_error(report: Findings) -> Figure:
+    """What each run pays for the error of its worst population, in measures that mean the same on both backends."""
     figure, axes = new_figure(2)
-    rows = sorted(report.rows, key=lambda row: row["dt"])
-    errors, measure = [100 * _worst(report, row) for row in rows], "error of the worst population (%)"
-    if not any(errors):
-        errors, measure = [row["mean_shift_ms"] for row in rows], "mean shift (ms)"
-    for ax, (cost, title) in zip(
-        axes, {"neuron_updates": "neuron updates", "seconds": "wall time (s)"}.items(), strict=True
-    ):
-        (clocked,) = ax.plot(errors, [row[cost] for row in rows], "o-", color=ORANGE, ms=5)
-        for error, row in zip(errors, rows, strict=True):
-            ax.annotate(f"{row['dt']:g} ms", (error, row[cost]), (5, 4), textcoords="offset points", fontsize=8)
-        (exact,) = ax.plot(0, (report.exact or {})[cost] or np.nan, "D", color=BLUE)
-        ax.set(xlabel=measure, ylabel=title)
-        _logarithmic(ax)
+    has_errors = any(_worst(report, row) for row in report.rows)
+
+    def error(run: Row) -> float:
+        return 0.0 if run is report.reference else 100 * _worst(report, run) if has_errors else run["mean_shift_ms"]
+
+    costs: dict[str, Callable[[Row], float]] = {
+        "synaptic operations in one inference": lambda run: run["per_inference"]["synaptic_operations"],
+        "wall time here (s)": lambda run: run["seconds"],
+    }
+    exact, lines = report.exact or {}, {}
+    for ax, (title, cost) in zip(axes, costs.items(), strict=True):
+        (lines["exact"],) = ax.plot(error(exact), cost(exact), "D", color=BLUE)
+        for k, (label, rows) in enumerate(_by_bits(report).items()):
+            style = {"marker": _MARKERS[k % len(_MARKERS)], "color": _shade(k) if k else ORANGE, "ms": 5}
+            (lines[label],) = ax.plot([*map(error, rows)], [*map(cost, rows)], linewidth=0.8, **style)  # type: ignore[arg-type]
+            for turn, row in enumerate(rows if k == 0 else ()):
+                offset = (3, -12 if turn % 2 else 6)
+                ax.annotate(
+                    f"{row['dt']:g} ms", (error(row), cost(row)), offset, textcoords="offset points", fontsize=8
+                )
+        ax.set(xlabel="error of the worst population (%)" if has_errors else "mean shift (ms)", ylabel=title)
         ax.margins(0.12)
-    legend(axes[0], {"exact": exact, "clocked": clocked})
+    axes[0].set_ylim(0, 1.1 * axes[0].get_ylim()[1])
+    axes[0].yaxis.set_major_formatter(EngFormatter(sep=" "))
+    _logarithmic(axes[1])
+    legend(axes[0], lines)
     return figure
 
 
-def divergence(report: Report, row: Row) -> Figure:
+def divergence(report: Findings, row: Row) -> Figure:
     """Both rasters around the first divergence of ``row``, and the neuron's voltage where it can be had."""
     where = row["first_divergence"]
     closeup = report.closeup(row, where)
     figure, axes = new_figure(1 if closeup.threshold is None else 2)
-    names = ("exact", f"clocked, {row['dt']:g} ms") if report.is_sweep else ("first log", "second log")
+    names = ("reference", setting_of(row) if row["dt"] else "exact") if report.is_sweep else ("first log", "second log")
     _overlaid_rasters(axes[0], closeup, where, names)
     if closeup.threshold is not None:
         _overlaid_voltages(axes[1], closeup, where)
     return figure
+
+
+def _by_bits(report: Findings) -> dict[str, list[Row]]:
+    """The rows on a clock in order of step, under a label for each number of bits, the most first."""
+    series: dict[str, list[Row]] = {}
+    for row in sorted(report.clocked_rows, key=lambda row: (-(row["weight_bits"] or 0), row["dt"])):
+        series.setdefault(f"{row['weight_bits']} bits" if row["weight_bits"] else "clocked", []).append(row)
+    return series
+
+
+def _firing(report: Findings) -> list[str]:
+    figures = [(name, each) for row in report.rows for name, each in row["populations"].items()]
+    return list(dict.fromkeys(name for name, each in figures if each["spikes_exact"] or each["spikes_clocked"]))
+
+
+def _shade(k: int) -> str:
+    return str(min(0.25 * k, 0.7))
+
+
+def _draw_intervals(ax: Axes, steps: Any, intervals: list[list[float] | None], color: str) -> None:
+    lows, highs = 100 * np.transpose([interval or [np.nan] * 2 for interval in intervals])
+    ax.vlines(steps, lows, highs, color=color, linewidth=1, alpha=0.5)
 
 
 def _logarithmic(ax: Axes) -> None:
@@ -95,7 +141,7 @@ def _logarithmic(ax: Axes) -> None:
     ax.yaxis.set_major_formatter(EngFormatter(sep=" ") if high > 1000 else StrMethodFormatter("{x:g}"))
 
 
-def _worst(report: Report, row: Row) -> float:
+def _worst(report: Findings, row: Row) -> float:
     return max(
         each["rate_change" if name in report.chaotic else "unmatched"] for name, each in row["populations"].items()
     )

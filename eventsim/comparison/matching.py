@@ -75,6 +75,14 @@ class TrainPairs:
         follows[starts] = False
         return np.diff(times)[follows[1:-1]]
 
+    def alone_by_sample(self, matching: Matching) -> NDArray[np.int64]:
+        """How many spikes of each sample, in both logs, have no partner."""
+        missing, extra = (
+            np.diff(np.searchsorted(np.flatnonzero(alone), log.offsets))
+            for alone, log in zip((matching.missing, matching.extra), self._logs, strict=True)
+        )
+        return missing + extra
+
     def first_divergence(self, matching: Matching) -> Divergence | None:
         """The earliest spike without a partner in the first sample that has one."""
         found = []

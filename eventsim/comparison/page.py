@@ -8,11 +8,11 @@ from jinja2 import Environment, StrictUndefined
 from matplotlib.figure import Figure
 
 from eventsim._base.version import __version__
-from eventsim.comparison import figures
-from eventsim.comparison.report import Report
+from eventsim.comparison import figures, tables
+from eventsim.comparison.findings import Findings
 
 
-def render(report: Report) -> str:
+def render(report: Findings) -> str:
     drawn = {}
     if report.is_sweep:
         drawn = {"error": figures.error_against_step(report), "cost": figures.cost_against_error(report)}
@@ -21,7 +21,9 @@ def render(report: Report) -> str:
     template = files("eventsim.comparison").joinpath("report.html.jinja").read_text(encoding="utf-8")
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pictures = {name: _embedded(figure) for name, figure in drawn.items()}
-    return environment.from_string(template).render(report=report, pictures=pictures, version=__version__)
+    return environment.from_string(template).render(
+        report=report, tables=tables, pictures=pictures, version=__version__
+    )
 
 
 def _embedded(figure: Figure) -> str:

@@ -7,11 +7,13 @@ import numpy as np
 
 from eventsim._base.checks import agree
 from eventsim.comparison.tally import Tally
-from eventsim.comparison.verdict import Row, percent
+from eventsim.comparison.tolerance import Row, Tolerance, percent
 from eventsim.data.log import Log
 from eventsim.model.network import Network
 
-_WHAT_TO_CHECK = "Check the data's time unit and labels, the weights, and how a NIR graph was loaded."
+_WHAT_TO_CHECK = (
+    "Check the data's time unit and labels, the weights, and how a NIR graph was loaded, above all its `step`."
+)
 _MOSTLY = 0.9
 
 
@@ -25,7 +27,9 @@ def tally_reference(log: Log, network: Network, classes: Any) -> Tally:
     return tally
 
 
-def objection(network: Network, tally: Tally, rows: list[Row], asks_about_decisions: bool) -> str | None:
+def objection(
+    network: Network, tally: Tally, rows: list[Row], tolerance: Tolerance, asks_about_decisions: bool
+) -> str | None:
     """Why no step should be recommended, whatever the rows say; or None."""
     readout, n_samples = network.readout, tally["samples"]
     if readout.needs_spikes:
@@ -38,7 +42,9 @@ def objection(network: Network, tally: Tally, rows: list[Row], asks_about_decisi
                 f"No neuron of {readout.population!r} fired in the reference run in {tally['silent']:,} of "
                 f"{n_samples:,} samples, so its decisions there are all ties. {_WHAT_TO_CHECK}"
             )
-    if asks_about_decisions and "right" in tally:
+    if n_samples == 1 and tolerance.limits.keys() & {"decisions", "accuracy"}:
+        return "One sample cannot show how often decisions change. Compare on more, or limit only the spikes."
+    if asks_about_decisions and n_samples > 1 and "right" in tally:
         accuracy, chance = tally["right"] / n_samples, _chance(tally, readout.rule == "number")
         margin = min(2 * math.sqrt(chance * (1 - chance) / n_samples), (1 - chance) / 2)
         if accuracy <= chance + margin and accuracy < 1:

@@ -1,36 +1,43 @@
-"""``compare``: which time step is enough for this network on this data?"""
+"""``compare``: which time step, and how many bits, are enough for this network on this data?"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from eventsim._base.checks import checked_time
+from eventsim._base.checks import checked_number, checked_time, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
 from eventsim._base.timing import steps_in
 from eventsim.comparison.closeup import replay
+from eventsim.comparison.costs import Prices, cost_figures
 from eventsim.comparison.layers import chaotic_populations
+from eventsim.comparison.notes import sweep_notes
 from eventsim.comparison.reference import objection
 from eventsim.comparison.report import Report
-from eventsim.comparison.sweep import USUAL_WINDOW, Sweep, default_steps, window_at
+from eventsim.comparison.sweep import EXACT, USUAL_WINDOW, Run, Sweep, default_steps, window_at
 from eventsim.comparison.tally import Tally, log_figures, spike_figures
-from eventsim.comparison.verdict import Row, Tolerance, percent
+from eventsim.comparison.tolerance import Row, Tolerance
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.model.network import Network, as_network
+from eventsim.model.network import Model, Network, as_network
 from eventsim.simulation.running import Simulation
 
 
 def compare(
-    network: Network | Any,
+    network: Model,
     spikes: Spikes | Log | None = None,
     dt: float | Iterable[float] | None = None,
     *,
+    weight_bits: int | Iterable[int] | None = None,
+    chip: str | None = None,
+    reference: Literal["exact"] | float | None = None,
     tolerance: Tolerance | None = None,
     isolate: bool = False,
+    energy_per_operation: float | None = None,
+    energy_per_update: float | None = None,
     window: float | None = None,
     timescale: float = USUAL_WINDOW,
     device: str | None = None,
@@ -41,16 +48,39 @@ def compare(
     client: Any = None,
     folder: Path | None = None,
 ) -> Report:
-    """Run ``network``, or a fitted classifier's network, exactly and at each step, and say where the results part.
+    """Run a network at several steps and precisions, and say where each run parts from a reference.
 
     Args:
-        dt: the steps to try, in ms. By default six, and the step that the network was trained on.
-        tolerance: what the recommended step must meet. By default :meth:`Tolerance.usual`.
-        isolate: also run each layer on the exact spikes of its sources, which shows its own share of the error.
+        network: a `Network` or a fitted classifier.
+        spikes: the input. Without any, one sample of `duration` ms is run.
+        dt: the steps to try, in ms. By default six, with the step that the network was trained on.
+        weight_bits: the numbers of bits to try at each step; see `quantise`. By default the weights stay as they are.
+        chip: `"loihi"` or `"xylo"`: try each step in that chip's integer arithmetic, by default with 8-bit weights.
+        reference: `"exact"`, or a step in ms. By default the step that the network was trained on, or else exact.
+        tolerance: what a recommendation must meet. By default 1% of decisions and 5% of spikes may change.
+        isolate: also run each layer on the reference's spikes of its sources, which shows its own share of the error.
+        energy_per_operation: the pJ of one spike crossing one synapse, for an estimate of the energy.
+        energy_per_update: the pJ of one neuron's update, likewise.
         window: the most ms between two spikes that match. By default 5, or the step if that is longer.
         timescale: of the van Rossum and Victor-Purpura distances, in ms.
-        device, dtype, max_spikes, client: as for ``simulate``.
+        device: `"cpu"` or `"cuda"`, for the runs on a clock.
+        dtype: `"float32"` or `"float64"`, for those runs. By default as trained, or else float64.
+        max_spikes: the most spikes that one population may fire in one sample.
+        duration: in ms; replaces the duration of every sample.
+        seed: of the Poisson background.
+        client: a `dask.distributed.Client`, to spread shards of samples over its workers.
         folder: where to keep finished shards, so that the same call can resume after it was stopped.
+
+    Returns:
+        The figures of each run, and a verdict that names the coarsest step and the fewest bits that are enough.
+
+    Example:
+        >>> link = es.Connection("input", "out", [[1.3, 1.5]])
+        >>> network = es.Network(1, {"out": es.Population(2)}, [link])
+        >>> spikes = es.Spikes.from_samples([([10.0], [0]), ([20.3], [0])], duration=50.0)
+        >>> report = es.compare(network, spikes, [2.0, 0.1], weight_bits=[8, 2], tolerance=es.Tolerance(shift=0.2))
+        >>> report.recommended_dt, report.recommended_bits
+        (0.1, 8)
     """
     if isinstance(network, Spikes | Log):
         raise EventsimError("compare takes a model and its data; for two logs use compare_logs")
@@ -59,101 +89,95 @@ def compare(
     network, spikes = as_network(network), None if spikes is None else as_spikes(spikes)
     given, spikes = spikes, Simulation(network, "event", duration=duration, seed=seed).accept(spikes)
     spikes = spikes if duration is None else spikes.with_duration(duration)
-    usual_steps = default_steps(network, given if given and duration is None else spikes) if len(spikes) else []
     if not len(spikes):
         raise EventsimError("there are no samples to compare on")
-    steps = _checked_steps(usual_steps if dt is None else dt, spikes)
-    clocks = [Simulation(network, "clocked", dt=step, device=device, dtype=dtype).facts for step in steps]
+    standard = _checked_reference(network, reference)
+    dt = default_steps(network, given if given and duration is None else spikes, standard.dt) if dt is None else dt
+    steps, precisions = _checked_steps(dt, spikes), _checked_bits(weight_bits)
+    runs = [Run(step, bits, chip) for step in steps for bits in precisions] + [EXACT] * (standard != EXACT)
+    prices = Prices(
+        _price("energy_per_operation", energy_per_operation), _price("energy_per_update", energy_per_update)
+    )
     chaotic, labelled = chaotic_populations(network), spikes.labels is not None
     asks_about_decisions = tolerance is None or bool(tolerance.limits.keys() & {"decisions", "accuracy"})
     tolerance = tolerance or Tolerance.usual(network.readout.population not in chaotic, labelled)
     tolerance.check_applies(True, labelled, any_steady=len(chaotic) < len(network.populations))
-    window, timescale = (
-        None if window is None else checked_time("window", window),
-        checked_time("timescale", timescale),
-    )
+    window = None if window is None else checked_time("window", window)
+    clock = Simulation(network, "clocked", dt=steps[0], device=device, dtype=dtype).facts
+    sweep = Sweep(
+        network, standard, tuple(runs), window, checked_time("timescale", timescale), isolate, device, clock["dtype"],
+        max_spikes, seed,
+    )  # fmt: skip
+    facts = [sweep.simulation(run).facts for run in runs]
 
-    sweep = Sweep(network, steps, window, timescale, isolate, device, clocks[0]["dtype"], max_spikes, seed)
-    tally = sweep.tally(spikes, client, folder)
+    tally, n_samples = sweep.tally(spikes, client, folder), len(spikes)
     rows = [
-        _row(each, clock["dt"], window, len(spikes)) | each["cost"] | {"roundings": clock["roundings"]}
-        for each, clock in zip(tally["steps"], clocks, strict=True)
+        _row(each, window_at(window, run.dt, standard.dt), fact, n_samples)
+        | cost_figures(each["cost"], n_samples, prices)
+        | {"is_reference": run == standard}
+        for each, run, fact in zip(tally["runs"], runs, facts, strict=True)
     ]
-    on_grid = _row(tally["on_grid"], network.grid, window, len(spikes)) if network.grid else None
+    for row in rows if standard.dt else ():
+        row["accuracy_exact"] = rows[-1]["accuracy"]
+    on_grid = None
+    if network.grid:
+        on_grid = _row(tally["on_grid"], window_at(window, network.grid), {"dt": network.grid}, n_samples)
+    own = {"dt": standard.dt, "accuracy": rows[0]["accuracy_reference"]} | cost_figures(
+        tally["cost"], n_samples, prices
+    )
     settings = {
-        "dt": list(steps), "window": window, "timescale": timescale, "isolate": isolate,
-        "device": clocks[0]["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes), "seed": seed,
+        "dt": list(steps), "weight_bits": None if weight_bits is None else precisions, "chip": chip,
+        "reference": standard.dt or "exact", "window": window, "timescale": sweep.timescale, "isolate": isolate,
+        "energy_per_operation": prices.operation, "energy_per_update": prices.update,
+        "device": clock["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes), "seed": seed,
     }  # fmt: skip
     return Report(
-        rows,
-        len(spikes),
-        tolerance,
-        chaotic,
-        list(_notes(rows, on_grid, chaotic, spikes, tolerance)),
-        settings,
-        partial(_replayed, sweep, spikes),
-        exact={"accuracy": rows[0]["accuracy_exact"], **tally["exact"]},
-        on_grid=on_grid,
-        objection=objection(network, tally["reference"], rows, asks_about_decisions),
-    )
+        rows, n_samples, tolerance, chaotic, list(sweep_notes(rows, own, on_grid, chaotic, spikes, tolerance)),
+        settings, partial(_replayed, sweep, spikes), own, on_grid,
+        objection(network, tally["reference"], rows, tolerance, asks_about_decisions), network.facts(),
+        facts[0].get("misfits", []),
+    )  # fmt: skip
 
 
 def _replayed(sweep: Sweep, spikes: Spikes, row: Row, where: Row) -> Any:
     return replay(sweep, spikes[where["sample"]], row, where)
 
 
+def _checked_reference(network: Network, reference: Any) -> Run:
+    if isinstance(reference, str) and reference != "exact":
+        raise EventsimError(f"`reference` must be 'exact' or a step in ms, not {reference!r}")
+    if reference is None:
+        return Run(network.clock)
+    return EXACT if reference == "exact" else Run(checked_time("`reference`", reference))
+
+
+def _several(given: Any) -> Iterable[Any]:
+    return given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def _checked_steps(dt: Any, spikes: Spikes) -> tuple[float, ...]:
-    given = dt if isinstance(dt, Iterable) and not isinstance(dt, str) else [dt]
-    steps = tuple(dict.fromkeys(checked_time("dt", step) for step in given))
+    steps = tuple(dict.fromkeys(checked_time("dt", step) for step in _several(dt)))
     if not steps:
-        raise EventsimError("give at least one step in dt, or leave it out for the default sweep")
+        raise EventsimError("give at least one step in `dt`, or leave it out for the default sweep")
     steps_in(np.max(spikes.durations), min(steps))  # refuses a hopeless step before any work is done
     return steps
 
 
-def _row(tally: Tally, dt: float, window: float | None, n_samples: int) -> Row:
-    row: Row = {"dt": dt, "window_ms": window_at(dt, window)} | log_figures(tally, n_samples)
+def _checked_bits(weight_bits: Any) -> list[int | None]:
+    if weight_bits is None:
+        return [None]
+    if not (given := list(_several(weight_bits))):
+        raise EventsimError("give at least one number in `weight_bits`, or leave it out")
+    return list(dict.fromkeys(checked_whole("`weight_bits`", bits, 2, 32) for bits in given))
+
+
+def _price(name: str, price: Any) -> float | None:
+    return None if price is None else checked_number(f"`{name}`", price, least=0)
+
+
+def _row(tally: Tally, window: float, facts: dict[str, Any], n_samples: int) -> Row:
+    row: Row = {name: facts.get(name) for name in ("dt", "weight_bits", "chip")} | {"window_ms": window}
+    row |= log_figures(tally, n_samples)
     for name, alone in tally.get("isolated", {}).items():
         row["populations"][name]["isolated"] = spike_figures(alone)
-    return row
-
-
-def _notes(
-    rows: list[Row], on_grid: Row | None, chaotic: list[str], spikes: Spikes, tolerance: Tolerance
-) -> Iterator[str]:
-    if chaotic:
-        yield (
-            f"The network is recurrent, so in {', '.join(map(repr, chaotic))} one moved spike can change all later "
-            "ones. Missing and extra spikes there need not vanish at any step; firing statistics are judged instead."
-        )
-    if on_grid is not None:
-        yield _grid_note(on_grid, rows[0]["accuracy_exact"])
-    if too_fine := [f"{row['dt']:g}" for row in rows if row["dt"] < (spikes.resolution or 0) * (1 - 1e-9)]:
-        yield (
-            f"The data has a resolution of {spikes.resolution:g} ms, so a step of {', '.join(too_fine)} ms cannot "
-            "time the input any better, and may look better here than on finer data."
-        )
-    yield from (f"At {row['dt']:g} ms, {'; '.join(row['roundings'])}." for row in rows if row["roundings"])
-    for name in ("decisions", "accuracy"):
-        if 0 < (limit := tolerance.limits.get(name, 0)) * len(spikes) < 1 - 1e-9:
-            yield f"A change of {percent(limit)} in {name} is less than one sample of these {len(spikes):,}."
-
-
-def _grid_note(row: Row, raw_accuracy: float | None) -> str:
-    if row["missing"] or row["extra"] or row["mean_shift_ms"] or row["decisions_changed"]:
-        outcome = (
-            f"the backends differ by {row['missing']:,} missing and {row['extra']:,} extra spikes, a mean shift of "
-            f"{row['mean_shift_ms']:.3g} ms and {row['decisions_changed']:,} decisions"
-        )
-    else:
-        outcome = f"both backends give the same {row['matched']:,} spikes and the same decisions"
-    note = (
-        f"With the input moved onto the network's own grid of {row['dt']:g} ms, {outcome}. "
-        "All other figures are for the raw event times."
-    )
-    if raw_accuracy is not None and row["accuracy_clocked"] > raw_accuracy:
-        note += (
-            f" It is right more often on that grid ({percent(row['accuracy_clocked'])}) than exactly on raw times "
-            f"({percent(raw_accuracy)}): to run it as it was trained, keep its own step."
-        )
-    return note
+    return row | {"roundings": facts.get("roundings", []), "latency_ms": facts.get("latency_ms", {})}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eventsim._base.checks import agree
+from eventsim.comparison.intervals import interval, interval_of_spikes
 from eventsim.comparison.matching import Divergence, TrainPairs
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
@@ -26,10 +27,12 @@ def tally_spikes(first: Spikes, second: Spikes, window: float, timescale: float)
     trains = TrainPairs(first, second)
     matching = trains.match(window)
     sizes, intervals = np.abs(matching.shifts), [trains.intervals(0), trains.intervals(1)]
+    alone, total = trains.alone_by_sample(matching).astype(float), (first.counts + second.counts).astype(float)
     return {
         "spikes": [first.n_events, second.n_events],
         "neuron_ms": first.n_units * float(np.maximum(first.durations, second.durations).sum()),
         "matched": len(sizes),
+        "spread": [int(np.count_nonzero(total)), float(alone @ alone), float(alone @ total), float(total @ total)],
         "signed_shift": float(matching.shifts.sum()),
         "shift": float(sizes.sum()),
         "largest_shift": float(sizes.max(initial=0)),
@@ -74,12 +77,17 @@ def log_figures(tally: Tally, n_samples: int) -> dict[str, Any]:
     firsts = [
         {"population": name, **first} for name, each in populations.items() if (first := each["first_divergence"])
     ]
-    right = tally.get("right")
+    changed, (before, after) = tally.get("decisions_changed"), tally.get("right", (None, None))
+    counts = {"decisions_changed": changed, "accuracy_reference": before, "accuracy": after}
+    shares = {name: None if count is None else count / n_samples for name, count in counts.items()}
     return totals | {
         "mean_shift_ms": shift / max(totals["matched"], 1),
-        "decisions_changed": tally.get("decisions_changed"),
-        "accuracy_exact": right and right[0] / n_samples,
-        "accuracy_clocked": right and right[1] / n_samples,
+        "decisions_changed": changed,
+        "accuracy": shares["accuracy"],
+        "accuracy_reference": shares["accuracy_reference"],
+        "accuracy_exact": shares["accuracy_reference"],
+        "accuracy_clocked": shares["accuracy"],
+        "intervals": {name: None if share is None else interval(share, n_samples) for name, share in shares.items()},
         "first_divergence": min(firsts, key=lambda first: (first["sample"], first["time_ms"]), default=None),
         "populations": populations,
     }
@@ -91,13 +99,15 @@ def spike_figures(tally: Tally) -> dict[str, Any]:
     median, ninetieth, highest = (
         min(_quantile(tally["shift_counts"], share), tally["largest_shift"]) for share in (0.5, 0.9, 0.99)
     )
+    unmatched = 1 - 2 * matched / (ours + theirs) if ours + theirs else 0.0
     return {
         "spikes_exact": ours,
         "spikes_clocked": theirs,
         "matched": matched,
         "missing": ours - matched,
         "extra": theirs - matched,
-        "unmatched": 1 - 2 * matched / (ours + theirs) if ours + theirs else 0.0,
+        "unmatched": unmatched,
+        "unmatched_interval": interval_of_spikes(unmatched, ours + theirs, tally["spread"]),
         "mean_shift_ms": tally["shift"] / max(matched, 1),
         "mean_signed_shift_ms": tally["signed_shift"] / max(matched, 1),
         "shift_ms": {"median": median, "90%": ninetieth, "99%": highest, "max": tally["largest_shift"]},

@@ -1,111 +1,72 @@
-"""Holding the rows of a comparison against a tolerance, and saying what follows."""
+"""Choosing a step and a number of bits from the judged rows of a comparison, and saying why."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
-from numbers import Real
-from typing import Any, TypeAlias
 
-from eventsim._base.errors import EventsimError
-
-Row: TypeAlias = dict[str, Any]
+from eventsim.comparison.tolerance import Row, Tolerance
 
 
-@dataclass(frozen=True)
-class Tolerance:
-    """How far the clocked results may be from the exact ones. Only the limits that are given apply.
+class Choice:
+    """The coarsest step that can be trusted, and the fewest bits at that step.
+
+    A setting that passes while a closer one to the reference fails has been lucky with these samples.
 
     Args:
-        decisions: the fraction of samples whose decision may change.
-        accuracy: by how much the accuracy, from 0 to 1, may change either way.
-        spikes: the fraction of each population's spikes, over both logs, that may lack a partner. For a population on
-            or after a cycle it limits the relative change of the firing rate and the change of the intervals'
-            coefficient of variation instead.
-        shift: the mean shift in ms that each population's matched spikes may have, except on or after a cycle.
+        rows: those on a clock.
+        reference: its step; None for the exact run.
+        limit: judge by only this limit of the tolerance.
     """
 
-    decisions: float | None = None
-    accuracy: float | None = None
-    spikes: float | None = None
-    shift: float | None = None
+    def __init__(self, rows: Sequence[Row], reference: float | None, limit: str | None = None) -> None:
+        self._rows, self._reference, self._limit = rows, reference or 0.0, limit
+        self.most_precise = [row for row in rows if _bits(row) == max(map(_bits, rows))]
+        self.trusted = [row["dt"] for row in self.most_precise if self._is_trusted(row["dt"])]
+        self.row = self.leanest_at(max(self.trusted)) if self.trusted else None
 
-    def __post_init__(self) -> None:
-        if not self.limits:
-            raise EventsimError("a tolerance needs a limit on at least one of decisions, accuracy, spikes and shift")
-        for name, limit in self.limits.items():
-            most, wanted = (math.inf, "milliseconds") if name == "shift" else (1, "a fraction, such as 0.01 for 1%")
-            if not (isinstance(limit, Real) and 0 <= float(limit) <= most and math.isfinite(limit)):
-                raise EventsimError(f"the tolerance for {name} must be {wanted}, not {limit!r}")
+    def fails(self, row: Row) -> bool:
+        return self._limit in row["breaches"] if self._limit else bool(row["breaches"])
 
-    @classmethod
-    def usual(cls, steady_decisions: bool, labelled: bool) -> "Tolerance":
-        """5% of spikes, and 1% of decisions or, where single decisions are not comparable, of accuracy."""
-        if steady_decisions:
-            return cls(decisions=0.01, spikes=0.05)
-        return cls(accuracy=0.01 if labelled else None, spikes=0.05)
+    def leanest_at(self, dt: float) -> Row:
+        """The row with the fewest bits that passes at a trusted step, as do all with more."""
+        rows = [row for row in self._rows if row["dt"] == dt]
+        failing = max((_bits(row) for row in rows if self.fails(row)), default=0)
+        return min((row for row in rows if _bits(row) > failing), key=_bits)
 
-    @property
-    def limits(self) -> dict[str, float]:
-        return {name: limit for name, limit in asdict(self).items() if limit is not None}
-
-    def check_applies(self, decided: bool, labelled: bool, any_steady: bool) -> None:
-        """Refuse a limit on something that will not be measured, which anything would meet."""
-        if self.decisions is not None and not decided:
-            raise EventsimError("a tolerance for decisions needs decisions in both logs; limit spikes or shift instead")
-        if self.accuracy is not None and not (decided and labelled):
-            raise EventsimError(
-                "a tolerance for accuracy needs labels and decisions; limit spikes or decisions instead"
-            )
-        if self.shift is not None and not any_steady:
-            raise EventsimError("a recurrent network is judged by statistics, not shifts; limit spikes or accuracy")
-
-    def breaches(self, row: Row, n_samples: int, chaotic: Sequence[str]) -> dict[str, str]:
-        """For each limit that ``row`` passes, its worst case in words."""
-        found = {}
-        for name, value, words in sorted(_measures(row, n_samples, chaotic), key=lambda measure: measure[1]):
-            if value > self.limits.get(name, math.inf) * (1 + 1e-9):
-                found[name] = words
-        return {name: found[name] for name in self.limits if name in found}
-
-    def __str__(self) -> str:
-        return ", ".join(
-            f"{name} {limit:g} ms" if name == "shift" else f"{name} {percent(limit)}"
-            for name, limit in self.limits.items()
-        )
+    def _is_trusted(self, dt: float) -> bool:
+        """Whether it passes, along with every finer step or with every step between it and the reference."""
+        failing = [row["dt"] for row in self.most_precise if self.fails(row)]
+        low, high = sorted((dt, self._reference))
+        return all(step > dt for step in failing) or not any(low <= step <= high for step in failing)
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.3g}%"
+def setting_of(row: Row) -> str:
+    """Such as "1 ms and 4-bit weights"."""
+    return f"{row['dt']:g} ms" + (f" and {row['weight_bits']}-bit weights" if row["weight_bits"] else "")
 
 
-def largest_step(rows: Sequence[Row], limit: str | None = None) -> float | None:
-    """The largest step that meets the tolerance, or just one ``limit`` of it, as does every finer step.
-
-    A step that passes while a finer one fails has been lucky with these samples.
-    """
-    failed = [row["dt"] for row in rows if (limit in row["breaches"] if limit else row["breaches"])]
-    return max((row["dt"] for row in rows if row["dt"] < min(failed, default=math.inf)), default=None)
-
-
-def sweep_verdict(rows: Sequence[Row], tolerance: Tolerance) -> list[str]:
+def sweep_verdict(rows: Sequence[Row], reference: float | None, tolerance: Tolerance) -> list[str]:
     """The recommendation, and then the reasons for it."""
-    chosen = largest_step(rows)
-    failed = min((row for row in rows if row["breaches"]), key=lambda row: row["dt"], default=None)
-    if failed is None:
-        return [f"Use a step of {chosen:g} ms.", f"It meets the tolerance ({tolerance}); no larger step was tried."]
-    reason = f"At {failed['dt']:g} ms, {'; '.join(failed['breaches'].values())}."
-    lucky = [f"{row['dt']:g}" for row in rows if not row["breaches"] and row["dt"] > failed["dt"]]
-    if chosen is not None:
-        lines = [f"Use a step of {chosen:g} ms.", f"It and each finer step meet the tolerance ({tolerance}).", reason]
-    elif lucky:
-        lines = ["No step can be trusted to meet the tolerance.", f"The limits are {tolerance}.", reason]
+    choice = Choice(rows, reference)
+    chosen, failing = choice.row, [row for row in choice.most_precise if row["breaches"]]
+    coarser = [row for row in choice.most_precise if chosen is None or row["dt"] > chosen["dt"]]
+    lucky = [f"{row['dt']:g}" for row in coarser if not row["breaches"]]
+    if chosen is None:
+        lines = [
+            "No step can be trusted to meet the tolerance." if lucky else "No step that was tried meets the tolerance."
+        ]
+        lines.append(f"The limits are {tolerance}.")
+        nearest = min(failing, key=lambda row: abs(row["dt"] - (reference or 0)))
+        lines.append(_reason(nearest))
     else:
-        lines = ["No step that was tried meets the tolerance.", f"The limits are {tolerance}.", reason]
+        lines = [f"Use a step of {setting_of(chosen)}.", _support(choice, chosen, reference, tolerance, bool(coarser))]
+        if beyond := [row for row in coarser if row["breaches"]]:
+            lines.append(_reason(min(beyond, key=lambda row: row["dt"])))
+        lines += _fewer_bits(rows, choice, chosen)
     if lucky:
         lines.append(f"It is met at {', '.join(lucky)} ms, but since a finer step fails that may be chance.")
     for limit in tolerance.limits:
-        if (alone := largest_step(rows, limit)) != chosen:
-            lines.append(f"Judged by {limit} alone, {alone:g} ms would do.")
+        if (alone := Choice(rows, reference, limit).row) is not chosen and alone is not None:
+            lines.append(f"Judged by {limit} alone, {setting_of(alone)} would do.")
     return lines
 
 
@@ -115,27 +76,30 @@ def logs_verdict(row: Row, tolerance: Tolerance) -> list[str]:
             f"The logs differ by more than the tolerance ({tolerance}).",
             f"In the second, {'; '.join(row['breaches'].values())}.",
         ]
-    return [f"The logs agree within the tolerance ({tolerance})."]
+    what = "logs" if row["decisions_changed"] is not None else "spikes of the logs"
+    return [f"The {what} agree within the tolerance ({tolerance})."]
 
 
-def _measures(row: Row, n_samples: int, chaotic: Sequence[str]) -> Iterator[tuple[str, float, str]]:
-    """Each limited quantity: the name of its limit, its value, and the same in words."""
-    if (changed := row["decisions_changed"]) is not None:
-        yield "decisions", changed / n_samples, f"{changed:,} of {n_samples:,} decisions change"
-    if row["accuracy_exact"] is not None:
-        before, after = row["accuracy_exact"], row["accuracy_clocked"]
-        yield "accuracy", abs(after - before), f"the accuracy goes from {percent(before)} to {percent(after)}"
-    for name, figures in row["populations"].items():
-        if name in chaotic:
-            change = figures["rate_change"]
-            yield "spikes", change, f"the firing rate of {name!r} changes by {percent(change)}"
-            before, after = figures["interval_cv_exact"], figures["interval_cv_clocked"]
-            if before is not None and after is not None:
-                words = f"the intervals of {name!r} go from a coefficient of variation of {before:.2f} to {after:.2f}"
-                yield "spikes", abs(after - before), words
-            continue
-        unmatched, shift = figures["unmatched"], figures["mean_shift_ms"]
-        yield "spikes", unmatched, f"{percent(unmatched)} of the spikes of {name!r} have no partner"
-        yield "shift", shift, f"the spikes of {name!r} move by {shift:.3g} ms on average"
-        if unmatched == 1:
-            yield "shift", math.inf, f"no spike of {name!r} has a partner"
+def _bits(row: Row) -> float:
+    return row["weight_bits"] or math.inf
+
+
+def _reason(row: Row) -> str:
+    return f"At {setting_of(row)}, {'; '.join(row['breaches'].values())}."
+
+
+def _support(choice: Choice, chosen: Row, reference: float | None, tolerance: Tolerance, has_coarser: bool) -> str:
+    ending = "." if has_coarser else "; no larger step was tried."
+    if chosen["dt"] == reference and not chosen["weight_bits"]:
+        return f"That is the step of the reference itself{ending}"
+    finer = [row for row in choice.most_precise if row["dt"] < chosen["dt"]]
+    subject = "It and each finer step meet" if finer and not any(map(choice.fails, finer)) else "It meets"
+    return f"{subject} the tolerance ({tolerance}){ending}"
+
+
+def _fewer_bits(rows: Sequence[Row], choice: Choice, chosen: Row) -> Iterator[str]:
+    if fewer := [row for row in rows if row["dt"] == chosen["dt"] and _bits(row) < _bits(chosen)]:
+        yield _reason(max(fewer, key=_bits))
+    leanest = min(map(choice.leanest_at, choice.trusted), key=lambda row: (_bits(row), -row["dt"]))
+    if leanest is not chosen:
+        yield f"A step of {setting_of(leanest)} would also do."

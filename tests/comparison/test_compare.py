@@ -52,7 +52,17 @@ def test_known_errors_are_counted():
     assert figures["victor_purpura"] == pytest.approx(1 + 0.75 / 5)
     assert (coarse["synaptic_operations"], coarse["neuron_updates"], fine["neuron_updates"]) == (3, 100, 400)
     assert (fine["missing"], fine["mean_shift_ms"], fine["first_divergence"]) == (0, 0, None)
-    assert report.recommended_dt == 0.25
+    assert (coarse["meets_tolerance"], fine["meets_tolerance"]) == (False, True)
+
+
+def test_one_sample_says_nothing_of_decisions():
+    report = es.compare(*relay([10.0]), dt=1.0)
+    assert not report.passed
+    assert "One sample cannot show" in report.verdict
+    assert report.rows[0]["populations"]["out"]["unmatched_interval"] is None
+    report = es.compare(*relay([10.0]), dt=1.0, tolerance=es.Tolerance(spikes=0.05))
+    assert report.recommended_dt == 1.0
+    assert "says nothing of others" in report.verdict
 
 
 def test_the_clocked_backend_converges_to_first_order(smooth):
@@ -76,8 +86,8 @@ def test_decisions_and_accuracy_are_those_of_simulate(smooth):
 def test_ell_agrees_on_its_grid_and_not_on_raw_times():
     spikes = es.generate.moving_shapes(24, seed=0)
     classifier = es.ELL(hidden=[32, 16], bias=True, batch_size=8, max_epochs=3, random_state=0).fit(spikes)
-    report = es.compare(classifier, spikes, dt=[10.0])
-    for row in (report.on_grid, es.compare(classifier, spikes.snapped(10.0), dt=[10.0]).rows[0]):
+    report = es.compare(classifier, spikes, dt=[10.0], reference="exact")
+    for row in (report.on_grid, es.compare(classifier, spikes.snapped(10.0), dt=[10.0]).rows[-1]):
         assert all(figures["matched"] for figures in row["populations"].values())
         assert [row[name] for name in ("missing", "extra", "mean_shift_ms", "decisions_changed")] == [0, 0, 0, 0]
     assert report.rows[0]["extra"]
@@ -158,6 +168,7 @@ def test_the_default_sweep_suits_the_network():
     assert sweep.default_steps(network, spikes) == [5, 2, 1, 0.5, 0.2, 0.1]
     fast = es.Network(1, {"out": es.Population(1, es.LIF(0.3, 0.1))}, grid=0.03)
     assert sweep.default_steps(fast, spikes) == [0.2, 0.1, 0.05, 0.03, 0.02, 0.01, 0.005]
+    assert sweep.default_steps(network, spikes, reference=4.0) == [8, 4, 2, 0.8, 0.4]
 
 
 @pytest.mark.parametrize(
@@ -167,6 +178,13 @@ def test_the_default_sweep_suits_the_network():
         ({"dt": [1.0, 0.0]}, "dt must be"),
         ({"dt": "1"}, "dt must be"),
         ({"dt": 1e-9}, "past the limit"),
+        ({"weight_bits": []}, "at least one number"),
+        ({"weight_bits": [8, 1]}, "`weight_bits` must be"),
+        ({"weight_bits": 16, "chip": "xylo"}, "chip's `weight_bits`"),
+        ({"chip": "speck"}, "`chip` must be"),
+        ({"reference": "own"}, "`reference` must be"),
+        ({"reference": 0}, "`reference` must be"),
+        ({"energy_per_operation": -1}, "`energy_per_operation` must be"),
         ({"window": -1}, "window must be"),
         ({"tolerance": es.Tolerance(accuracy=0.01)}, "needs labels"),
     ],

@@ -140,7 +140,8 @@ def test_the_report_in_a_browser(files, cli):
         page.on("console", complaints.append)
         page.goto(address := (files / "report.html").as_uri())
         assert page.locator("body > *").first.inner_text().split() == json.loads(result.out)["verdict"].split()
-        assert page.locator("h2").all_inner_texts()[:3] == [
+        assert page.locator("h2").all_inner_texts()[:4] == [
+            "The model",
             "Error against step",
             "Cost against error",
             "The first divergence",
@@ -148,7 +149,7 @@ def test_the_report_in_a_browser(files, cli):
         assert page.evaluate("[...document.images].map(image => image.naturalWidth > 1000)") == [True] * 3
         assert page.locator("#populations td").first.inner_text() == NAME
         assert "--dt 4.0 --dt 0.1" in page.locator("pre").inner_text()
-        page.locator("summary").click()
+        page.locator("#populations summary").click()
         assert page.get_by_text("van Rossum").is_visible()
         page.set_viewport_size({"width": 380, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 380

@@ -96,8 +96,50 @@ def paper(shared):
 def test_neurons_that_all_differ_follow_the_exporters_recurrence(tmp_path, rng, inputs, kind, biased):
     weights, bias, node = rng.normal(0.3, 0.4, (5, 6)), rng.normal(0.05, 0.05, 5) * biased, random_node(rng, kind, 5)
     network = es.load(written(tmp_path, {"w": nir.Affine(weights, bias), "n": node}, shape=[6]), source_dt=STEP)
-    expected = delayed(euler(node, inputs @ weights.T + bias), int(kind == "CubaLIF"))
+    expected = euler(node, inputs @ weights.T + bias)
     assert_fires(network, inputs, expected, BACKENDS if kind != "CubaLIF" and not biased else BACKENDS[1:])
+
+
+@pytest.mark.parametrize("kind", ["LI", "CubaLI", "I"])
+def test_an_integrator_is_read_out_by_its_voltage(tmp_path, rng, inputs, kind):
+    weights, bias = rng.normal(0.3, 0.4, (5, 6)), rng.normal(0, 0.1, 5)
+    tau, tau_syn, r, v_leak = rng.uniform(
+        [[5 * STEP], [2 * STEP], [1], [-1]], [[9 * STEP], [4 * STEP], [2], [1]], (4, 5)
+    )
+    node = {"LI": nir.LI(tau, r, v_leak), "CubaLI": nir.CubaLI(tau_syn, tau, r, v_leak), "I": nir.I(r / STEP)}[kind]
+    v, i, expected = v_leak * (kind != "I"), 0.0, []
+    for x in inputs @ weights.T + bias:
+        i = i + STEP / tau_syn * (x - i) if kind == "CubaLI" else x
+        expected.append(v := v + (r * i if kind == "I" else STEP / tau * (v_leak - v + r * i)))
+    network = es.load(written(tmp_path, {"w": nir.Affine(weights, bias), "n": node}, shape=[6]), source_dt=STEP)
+    log = es.simulate(network, as_spikes(inputs), record=["n"], record_times=np.arange(300) * 0.1)
+    np.testing.assert_allclose(log.voltages["n"].values[0], expected, atol=1e-9)
+    np.testing.assert_allclose(log.scores[0], np.mean(expected, axis=0))
+
+
+def test_an_integrator_before_a_neuron_is_its_current(tmp_path, rng, inputs):
+    weights, bias, tau = (
+        nir.Affine(rng.normal(0.3, 0.4, (5, 6)), rng.normal(0, 0.1, 5)),
+        np.zeros(5),
+        np.full(5, 4 * STEP),
+    )
+    lif, r = random_node(rng, "LIF", 5), rng.uniform(1, 2, 5)
+    network = es.load(written(tmp_path, {"w": weights, "i": nir.LI(tau, r, bias), "n": lif}, shape=[6]), STEP)
+    same = nir.CubaLIF(tau, lif.tau, lif.r, lif.v_leak, lif.v_threshold, lif.v_reset, r)
+    assert_fires(network, inputs, euler(same, inputs @ weights.weight.T + weights.bias))
+
+
+def test_pooling_and_a_convolution_stay_one_convolution(tmp_path, rng):
+    frames, kernels = (rng.random((60, 2, 9, 8)) < 0.2).astype(float), rng.normal(0.05, 0.1, (4, 2, 3, 3))
+    nodes = {
+        "pool": nir.SumPool2d(np.array([2, 2]), np.array([2, 2]), np.array([0, 0])),
+        "conv": nir.Conv2d((4, 4), kernels, 1, 1, 1, 1, np.zeros(4)),
+        "n": nir.IF(np.full((4, 4, 4), 1 / STEP), np.ones((4, 4, 4))),
+    }
+    network = es.load(written(tmp_path, nodes, shape=[2, 9, 8]), STEP)
+    assert (network.connections[0].convolution.pool, network.connections[0].values.size) == (2, kernels.size)
+    maps = functional.conv2d(4 * functional.avg_pool2d(torch.tensor(frames), 2), torch.tensor(kernels), padding=1)
+    assert_fires(network, frames, euler(nodes["n"], maps.numpy()), BACKENDS)
 
 
 @pytest.mark.parametrize("before", [0, 3, [0, 1, 2, 3, 4, 7]])
@@ -195,14 +237,15 @@ ONE = np.ones(2)
 @pytest.mark.parametrize(
     ("nodes", "message"),
     [
-        ({"odd": nir.LI(ONE, ONE, ONE)}, "'odd' is a LI"),
+        ({"odd": nir.LI(ONE, ONE, ONE), "n": nir.IF(ONE, ONE)}, "'odd'.*only spikes pass"),
         ({"odd": nir.Threshold(ONE)}, "'odd' is a Threshold"),
-        ({"n": nir.IF(ONE, ONE), "odd": nir.Linear(np.eye(2))}, "comes from the node 'odd'"),
+        ({"i": nir.I(ONE), "odd": nir.I(ONE), "n": nir.IF(ONE, ONE)}, "'odd'.*only one synaptic current"),
+        ({"i": nir.I(ONE), "odd": nir.CubaLIF(ONE, ONE, ONE, 0 * ONE, ONE)}, "'odd'.*current of its own"),
         ({"odd": nir.Linear(np.ones((2, 3))), "n": nir.IF(ONE, ONE)}, "'odd'.*do not take"),
         ({"odd": nir.IF(np.ones(3), np.ones(3))}, "'odd'"),
         ({"odd": nir.IF(ONE, ONE * np.nan)}, "'odd'.*NaN"),
         ({"odd": nir.IF(ONE, ONE, 2 * ONE)}, "'odd'.*reset"),
-        ({"odd": nir.LIF(ONE * 1e-5, ONE, 0 * ONE, ONE)}, "'odd'.*shorter than source_dt"),
+        ({"odd": nir.LIF(ONE * 1e-5, ONE, 0 * ONE, ONE)}, "'odd'.*shorter than a step"),
         ({"odd": nir.Delay(-ONE), "n": nir.IF(ONE, ONE)}, "'odd'.*negative"),
         ({"odd": nir.SumPool2d(ONE, ONE, 0 * ONE), "n": nir.IF(ONE, ONE)}, "'odd'.*channel"),
     ],
@@ -285,8 +328,14 @@ def test_an_export_means_the_same_to_other_frameworks(tmp_path, rng, inputs):
         (one_layer([[1.0]], es.LIF(reset="shunt")), "'out'.*shunt"),
         (one_layer([[1.0]], es.LIF(reset=0.0, refractory=2.0)), "'out'.*refractory"),
         (one_layer([[1.0]], es.LIF(reset=0.0), v_init=0.5), "'out'.*v_init"),
-        (one_layer([[1.0]], es.LIF(np.inf, reset=0.0)), "'out'.*no leak"),
-        (one_layer(np.ones((30, 30)), es.LIF(reset=0.0), np.arange(900).reshape(30, 30)), "input -> out.*900"),
+        (one_layer([[1.0]], es.LIF(reset=0.0, adaptation=es.Adaptation(9.0, 0.1))), "'out'.*adaptation"),
+        (one_layer([[1.0]], es.LI(), background=es.Poisson(10.0, 0.1)), "'out'.*background"),
+        (one_layer([[1.0]], es.LI(), stimulus=es.Steps([1.0], [0.1])), "'out'.*stimulus"),
+        (one_layer([[1.0]], es.LIF(reset=0.0), spikes_per_step=2), "'out'.*spikes_per_step"),
+        (one_layer([[1.0, 1.0]], es.LI(tau_s=[0.0, 5.0])), "'out'.*current or none"),
+        (one_layer([[1.0, 1.0]], es.LI(np.inf, [2.0, 5.0])), "'out'.*one tau_s"),
+        (one_layer(sparse.eye_array(20_000), es.LI()), "input -> out is too large"),
+        (es.Network(0, {"out": es.Population(1, es.LI())}), "needs an input"),
         (
             es.Network(
                 1, {"out": es.Population(1, es.LIF(tau_s=0, reset=0))}, [es.Connection("bias", "out", [[1]])], grid=1

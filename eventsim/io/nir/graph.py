@@ -19,6 +19,22 @@ Node: TypeAlias = dict[str, Any]
 WIRE = "wire"
 """The type given to the inputs and outputs of a subgraph once it is dissolved."""
 
+SUM = "sum"
+"""The type given to an output of weighted values: an integrator with no memory, whose voltage is its input."""
+
+SPIKING = ("LIF", "CubaLIF", "IF")
+NEURONS = (*SPIKING, "LI", "CubaLI", "I", SUM)
+
+SINGLE_PRECISION = 1e-6
+"""The relative error of a parameter that was computed in float32, as most exporters' are."""
+
+
+class Clock(NamedTuple):
+    """The exporter's step, in the file's time unit and in ms of the recording."""
+
+    source_dt: float
+    ms: float
+
 
 class Graph(NamedTuple):
     nodes: dict[str, Node]
@@ -28,8 +44,28 @@ class Graph(NamedTuple):
     def of_type(self, kind: str) -> list[str]:
         return [name for name, node in self.nodes.items() if node["type"] == kind]
 
+    def fed_by(self, name: str) -> list[str]:
+        return [target for source, target in self.edges if source == name]
+
     def feeding(self, name: str) -> list[str]:
         return [source for source, target in self.edges if target == name]
+
+
+class Parameters:
+    """Called with a name, it gives that parameter of a neuron node, checked and for each neuron."""
+
+    def __init__(self, node: Node, shape: tuple[int, ...]) -> None:
+        self._node, self._shape, kind = node, shape, node.get("type", "")
+        self.fires, self.leaks, self.has_current = kind in SPIKING, "LI" in kind, kind in ("CubaLIF", "CubaLI")
+
+    def __call__(self, name: str, default: float | None = None, allow_infinite: bool = False) -> NDArray[np.float64]:
+        values = per_element(self._node[name] if default is None else self._node.get(name, default), self._shape)
+        if (np.isnan(values) if allow_infinite else ~np.isfinite(values)).any():
+            raise EventsimError(f"its {name} holds NaN or infinity")
+        return values
+
+    def tau_m(self, allow_infinite: bool = False) -> NDArray[np.float64]:
+        return self("tau_mem" if self.has_current else "tau", None, allow_infinite)
 
 
 def read_graph(path: PathLike) -> Graph:

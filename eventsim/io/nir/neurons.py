@@ -1,8 +1,4 @@
-"""NIR's neurons as ours, and ours as NIR's.
-
-Exporters step NIR's equations by forward Euler, with a spike as a pulse one step wide. A step then multiplies the
-voltage by ``1 - step / tau``, and the neuron here is the continuous one that decays by the same factor in that time.
-"""
+"""A graph's neurons as ours: the continuous ones that decay by the same factor in one of the exporter's steps."""
 
 import math
 from dataclasses import replace
@@ -11,147 +7,103 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from eventsim._base.errors import EventsimError
-from eventsim._base.timing import nearest_steps
-from eventsim.io.nir.graph import Node, per_element
-from eventsim.model.equations import Equations
-from eventsim.model.neuron import LIF, PerNeuron, response
+from eventsim._base.limits import TIME_CONSTANTS
+from eventsim.io.nir.exporters import Exporter, Recurrence
+from eventsim.io.nir.graph import SINGLE_PRECISION, SUM, Clock, Node, Parameters
+from eventsim.model.neuron import LI, LIF, Cell, PerNeuron, response
 from eventsim.model.population import Population
 
-NEURONS = ("LIF", "CubaLIF", "IF")
-
-SINGLE_PRECISION = 1e-6
-"""The relative error of a parameter that was computed in float32, as most exporters' are."""
-
 _LEAST_DECAY = 1e-12  # stands for a neuron that forgets everything in one step
-
-
-class Clock(NamedTuple):
-    """The exporter's step, in the file's time unit and in ms."""
-
-    source_dt: float
-    ms: float
+_LEAST_LATE_DECAY = 1e-6  # the same where the threshold is divided by it
 
 
 class Neurons(NamedTuple):
-    """The population of a node, and for each neuron the factor that turns NIR's weights into ours."""
+    """The population of a node.
+
+    Attributes:
+        gain: for each neuron, what an input of 1 adds to the voltage in its own step.
+        takes_pulses: whether a bias must come as a pulse in each step, since no constant drive would do the same.
+    """
 
     population: Population
     gain: NDArray[np.float64]
-
-    @property
-    def has_current(self) -> bool:
-        return bool(np.any(self.population.cell.tau_s))
+    takes_pulses: bool
 
 
-def neurons_of(node: Node, shape: tuple[int, ...], clock: Clock) -> Neurons:
-    def parameter(name: str, default: float | None = None, holder: Node = node) -> NDArray[np.float64]:
-        values = per_element(holder[name] if default is None else holder.get(name, default), shape)
-        if not np.isfinite(values).all():
-            raise EventsimError(f"its {name} holds NaN or infinity")
-        return values
-
-    def share(name: str) -> NDArray[np.float64]:
-        """The fraction that decays in one step."""
-        if (tau := parameter(name)).min() < clock.source_dt * (1 - SINGLE_PRECISION):
-            raise EventsimError(
-                f"its {name} of {tau.min():g} is shorter than source_dt={clock.source_dt:g}; "
-                "give the exporter's step in the file's own time unit"
-            )
-        return clock.source_dt / tau
-
-    def time_constant(share: NDArray[np.float64]) -> NDArray[np.float64]:
-        return -clock.ms / np.log1p(-np.minimum(share, 1 - _LEAST_DECAY))
-
-    lowered, refractory = (
-        parameter(name, 0.0, node.get("metadata", {})) for name in ("threshold_lowered_by", "refractory")
-    )
-    fields: dict[str, Any] = {"tau_m": np.inf, "tau_s": 0.0, "refractory": refractory}
-    fields |= {"threshold": parameter("v_threshold") + lowered, "reset": parameter("v_reset", 0.0)}
-    gain = parameter("r") * clock.source_dt
-    if node["type"] != "IF":
-        leak = share("tau" if node["type"] == "LIF" else "tau_mem")
-        fields |= {"tau_m": time_constant(leak), "rest": parameter("v_leak")}
-        gain = parameter("r") * leak
-    if node["type"] == "CubaLIF":
-        fade = share("tau_syn")
-        fields["tau_s"] = np.where(fade < 1 - SINGLE_PRECISION, time_constant(fade), 0.0)
-        gain = gain * parameter("w_in", 1.0) * fade
-    cell = LIF(**{name: _shared(values) for name, values in fields.items()}, strict=not lowered.any())
-    # Their response in the step of the input is our kernel one step after it.
-    gain = gain / np.where(cell.tau_s > 0, cell.kernel(clock.ms), 1.0)
-    return Neurons(Population(math.prod(shape), cell, shape=shape if len(shape) > 1 else None), gain)
+def neurons_of(node: Node, shape: tuple[int, ...], exporter: Exporter, clock: Clock, is_rnn: bool) -> Neurons:
+    """``is_rnn`` says that the node feeds itself."""
+    own, beside = Parameters(node, shape), Parameters(node.get("metadata", {}), shape)
+    gain, leak, current_leak = Recurrence(1.0, 1.0) if node["type"] == SUM else exporter.recurrence(own, exporter)
+    subtracts_late = own.fires and exporter.resets_late and exporter.reset == "subtract"
+    tau_m = time_constant(np.minimum(leak, 1 - _LEAST_LATE_DECAY) if subtracts_late else leak, clock.ms)
+    tau_s, origin = synaptic_time_constant(current_leak, clock.ms), beside("origin", 0.0)
+    numbers = {"tau_m": tau_m, "tau_s": tau_s, "rest": origin + (own("v_leak") if own.leaks else 0.0)}
+    takes_pulses = bool(np.any(tau_s)) or node["type"] == SUM
+    if not own.fires or beside("never_fires", 0.0).any():
+        cell: Cell = LI(**_all_shared(numbers))
+    else:
+        lowered = beside("threshold_lowered_by", 0.0)
+        numbers |= {"threshold": own("v_threshold") + origin + lowered, "refractory": beside("refractory", 0.0)}
+        if exporter.reset == "zero" and exporter.resets_late and (own.has_current or is_rnn):
+            # snnTorch's Synaptic and RLeaky zero the whole step after a spike. A jump lands at the end of its step.
+            numbers["refractory"], takes_pulses = clock.ms * np.where(tau_s > 0, 1.0, 2.0), True
+        reset: Any = "subtract" if exporter.reset == "subtract" else _shared(own("v_reset", 0.0) + origin)
+        cell = LIF(**_all_shared(numbers), reset=reset, strict=exporter.strict and not lowered.any())
+    layout, most = shape if len(shape) > 1 else None, exporter.spikes_per_step if isinstance(cell, LIF) else 1
+    population = Population(math.prod(shape), cell, shape=layout, spikes_per_step=most)
+    return Neurons(population, np.broadcast_to(gain, population.size), takes_pulses)
 
 
 def driven(node: Node, population: Population, increment: NDArray[np.float64], step: float) -> Population:
     """``population`` with the constant drive that adds ``increment`` to the voltage in each step."""
-    cell = replace(population.cell, drive=_shared(increment / response(population.cell.leak_rate, 0.0, step)))
-    v_init = _shared(node.get("metadata", {}).get("v_init", _after_first_step(cell, step)))
+    cell = replace(population.cell, drive=_shared(increment / response(population.cell.leak_rate, 0.0, step)))  # type: ignore[call-arg]
+    beside = node.get("metadata", {})
+    v_init = _shared(
+        beside["v_init"] + beside.get("origin", 0.0) if "v_init" in beside else after_first_step(cell, step)
+    )
     return replace(population, cell=cell, v_init=None if np.all(v_init == cell.v_start) else v_init)
 
 
-def node_of(population: Population, clock: Clock) -> tuple[Node, NDArray[np.float64]]:
-    """The node of a population, with weights that stay as they are, and the bias that stands for its drive."""
+def subtracting_late(population: Population, step: float) -> Population:
+    """To subtract the threshold after the next decay is to subtract ``threshold / decay`` at the spike.
+
+    A spike takes away ``threshold - rest``, so the rest is lowered, and a drive makes up for the greater leak.
+    """
     cell = population.cell
-    if reason := _inexpressible(population, clock.ms):
-        raise EventsimError(reason)
-
-    def euler(tau: PerNeuron) -> NDArray[np.float64]:
-        return -clock.source_dt / np.expm1(-clock.ms / np.asarray(tau))
-
-    def each(values: ArrayLike) -> NDArray[np.float64]:
-        return np.full(population.size, values, np.float64)
-
-    origin = cell.rest if np.all(cell.leak_rate == 0) else 0.0  # an IF node has no rest, and starts from 0
-    # NIR fires only above the threshold, so one that may be met is written a hair lower.
-    lowered = 0.0 if cell.strict else 2 * (cell.threshold - Equations("", population, ()).firing_level)
-    parameters: Node = {"v_threshold": cell.threshold - origin - lowered, "v_reset": np.asarray(cell.reset) - origin}
-    if np.all(cell.leak_rate == 0):
-        kind, parameters["r"] = "IF", 1 / clock.source_dt
-    else:
-        kind = "CubaLIF" if np.any(cell.tau_s) else "LIF"
-        tau = parameters["tau_mem" if np.any(cell.tau_s) else "tau"] = euler(cell.tau_m)
-        parameters |= {"r": tau / clock.source_dt, "v_leak": cell.rest}
-    if kind == "CubaLIF":
-        parameters |= {
-            "tau_syn": euler(cell.tau_s),
-            "w_in": cell.kernel(clock.ms) * euler(cell.tau_s) / clock.source_dt,
-        }
-    beside = {"threshold_lowered_by": lowered, "v_init": population.v_start - origin, "refractory": cell.refractory}
-    metadata = {name: each(values) for name, values in beside.items()}
-    node = {"type": kind, "metadata": metadata} | {name: each(values) for name, values in parameters.items()}
-    return node, each(cell.drive * response(cell.leak_rate, 0.0, clock.ms))
+    lowering = (cell.threshold - cell.rest) * np.expm1(cell.leak_rate * step)
+    changes = {"rest": cell.rest - lowering, "drive": cell.drive + lowering * cell.leak_rate}
+    return replace(population, cell=replace(cell, **_all_shared(changes)), v_init=_shared(population.v_start))
 
 
-def _inexpressible(population: Population, step: float) -> str | None:
-    cell = population.cell
-    leaks, has_current = cell.leak_rate > 0, np.asarray(cell.tau_s) > 0
-    usual_starts = (cell.v_start, _after_first_step(cell, step))
-    reasons = {
-        f"NIR's neurons reset to a voltage, and have no reset={cell.reset_kind!r}": cell.reset_kind != "hold",
-        "NIR's neurons have no refractory time": np.any(nearest_steps(cell.refractory, step)),
-        "NIR has no starting voltage, v_init": not any(
-            np.allclose(population.v_start, v, 1e-12, 0) for v in usual_starts
-        ),
-        "its neurons must all have a leak or none, and all have a synaptic current or none": any(
-            each.any() != each.all() for each in (leaks, has_current)
-        ),
-        "NIR has no neuron with a synaptic current but no leak": has_current.any() and not leaks.any(),
-        "NIR has no neuron with both a synaptic current and a drive": has_current.any() and np.any(cell.drive),
-        f"its time constants are too short for a step of {step:g} ms": (
-            np.maximum(cell.leak_rate, cell.current_rate).max() * step > 10
-        ),
-    }
-    return next((reason for reason, applies in reasons.items() if applies), None)
+def first_response(synapse: Cell, step: float) -> NDArray[np.float64]:
+    """What a weight of 1 adds to the voltage in the step of its input, where the current leads."""
+    return np.where(np.greater(synapse.tau_s, 0), synapse.kernel(step), 1.0)
 
 
-def _after_first_step(cell: LIF, step: float) -> NDArray[np.float64]:
+def after_first_step(cell: Cell, step: float) -> NDArray[np.float64]:
     """Where V must start here: an exporter's first step already leaks and drives, while ours only takes input."""
     leaked = cell.rest + (cell.v_start - cell.rest) * np.exp(-cell.leak_rate * step)
-    return np.where(cell.tau_s > 0, cell.v_start, leaked + cell.drive * response(cell.leak_rate, 0.0, step))
+    return leaked + cell.drive * response(cell.leak_rate, 0.0, step)
+
+
+def time_constant(leak: ArrayLike, step: float) -> NDArray[np.float64]:
+    """In ms, of what loses the fraction ``leak`` in each step."""
+    with np.errstate(divide="ignore"):
+        tau = step / np.abs(np.log1p(-np.minimum(leak, 1 - _LEAST_DECAY)))
+    return np.where(tau > TIME_CONSTANTS[1], np.inf, tau)
+
+
+def synaptic_time_constant(leak: ArrayLike, step: float) -> NDArray[np.float64]:
+    """A current that is gone after its own step is a jump."""
+    lasts = np.less(leak, 1 - SINGLE_PRECISION)
+    return np.where(lasts, np.minimum(time_constant(leak, step), TIME_CONSTANTS[1]), 0.0)
 
 
 def _shared(values: ArrayLike) -> PerNeuron:
     """One number if all neurons have the same, which is the backends' fast case."""
     flat = np.ravel(values).astype(np.float64)
     return float(flat[0]) if (flat == flat[0]).all() else flat
+
+
+def _all_shared(numbers: dict[str, Any]) -> dict[str, Any]:
+    return {name: _shared(values) for name, values in numbers.items()}

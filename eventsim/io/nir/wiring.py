@@ -1,24 +1,26 @@
-"""The nodes between neurons. All are linear, so every path through them is one matrix and one delay."""
+"""The nodes between neurons. All are linear, so every path through them is weights, a delay and at most one current."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import diags_array
 
 from eventsim._base.errors import EventsimError
-from eventsim.io.nir.graph import WIRE, Node, per_element
-from eventsim.io.nir.neurons import SINGLE_PRECISION, Clock
-from eventsim.model.connection import BIAS, Connection
+from eventsim.io.nir.exporters import Exporter
+from eventsim.io.nir.graph import SINGLE_PRECISION, WIRE, Clock, Node, Parameters, per_element
+from eventsim.io.nir.neurons import synaptic_time_constant
+from eventsim.io.nir.paths import Paths, Route, delayed, filtered, summed, weighted
+from eventsim.model.connection import BIAS
 from eventsim.model.convolution import Convolution, Shape
 
-LINEAR = ("Linear", "Affine", "Scale", "Conv2d", "SumPool2d", "AvgPool2d", "Flatten", "Delay", "Output", WIRE)
+PASSING = ("Flatten", "Output", WIRE)
+"""The nodes that change no value."""
+
+LINEAR = ("Linear", "Affine", "Scale", "Conv1d", "Conv2d", "SumPool2d", "AvgPool2d", "Delay", *PASSING)
 
 _MOST_UNROLLED = 2**28  # synapses of one convolution or pooling
-
-Paths: TypeAlias = dict[tuple[str, float], Any]
-"""What reaches a node: for each source of spikes and delay in ms, ``[source, element]`` weights."""
 
 
 class Stage(NamedTuple):
@@ -28,30 +30,19 @@ class Stage(NamedTuple):
     weights: Any = None
     bias: NDArray[np.float64] | None = None
     delays: NDArray[np.float64] | None = None
+    tau_s: float = 0.0
 
     def apply(self, paths: Paths) -> Paths:
         if self.weights is not None:
-            # Each of many delays has only a few of the weights, and must not become a full matrix.
-            weights = csr_array(self.weights) if len(paths) > 4 else self.weights
-            paths = {key: matrix @ weights for key, matrix in paths.items()}
+            paths = weighted(paths, self.weights)
         if self.bias is not None and self.bias.any():
-            paths = summed([paths, {(BIAS, 0.0): self.bias[None]}])
-        if self.delays is None:
-            return paths
-        if len(delays := np.unique(self.delays)) > 1:
-            paths = {key: csr_array(matrix) for key, matrix in paths.items()}
-        return summed(
-            [
-                {
-                    (source, earlier + delay): scaled(matrix, self.delays == delay)
-                    for (source, earlier), matrix in paths.items()
-                }
-                for delay in delays.tolist()
-            ]
-        )
+            paths = summed([paths, {Route(BIAS): self.bias[None]}])
+        if self.tau_s:
+            paths = filtered(paths, self.tau_s)
+        return paths if self.delays is None else delayed(paths, self.delays)
 
 
-def stage_of(node: Node, shape: Shape, clock: Clock) -> Stage:
+def stage_of(node: Node, shape: Shape, exporter: Exporter, clock: Clock) -> Stage:
     """The stage of a linear node whose input has this shape."""
     kind, size = node["type"], math.prod(shape)
     if kind in ("Linear", "Affine"):
@@ -65,41 +56,24 @@ def stage_of(node: Node, shape: Shape, clock: Clock) -> Stage:
         return Stage(shape, delays=_in_milliseconds(per_element(node["delay"], shape), clock))
     if kind == "Flatten":
         return Stage((size,))  # whichever dimensions it joins, the elements keep their order
-    if kind == "Conv2d":
-        return _convolution(node, shape)
-    return _pooling(node, shape) if kind.endswith("Pool2d") else Stage(shape)
+    if kind in ("Conv1d", "Conv2d"):
+        return (_convolution if kind == "Conv2d" else _line_convolution)(node, shape)
+    if kind.endswith("Pool2d"):
+        return _pooling(node, shape)
+    return Stage(shape) if kind in PASSING else _current(node, shape, exporter, clock)
 
 
-def summed(parts: list[Paths]) -> Paths:
-    total: Paths = {}
-    for paths in parts:
-        for key, matrix in paths.items():
-            total[key] = total[key] + matrix if key in total else matrix
-    return total
-
-
-def scaled(matrix: Any, factors: NDArray[Any]) -> Any:
-    """Each column of a dense or sparse matrix times its factor."""
-    return matrix @ diags_array(factors.astype(np.float64))
-
-
-def connections_of(paths: Paths, target: str) -> list[Connection]:
-    """One connection for each source, with a delay per synapse if need be, unless two of its paths share a synapse."""
-    connections = []
-    for source in dict.fromkeys(source for source, _ in paths):
-        parts = [Connection(source, target, matrix, delay) for (name, delay), matrix in paths.items() if name == source]
-        connections += parts if len(parts) == 1 else _merged(parts)
-    return connections
-
-
-def _merged(parts: list[Connection]) -> list[Connection]:
-    listed = [csr_array(part.weights).tocoo() for part in parts]
-    rows, columns, values = (
-        np.concatenate([getattr(each, name) for each in listed]) for name in ("row", "col", "data")
-    )
-    delays = np.repeat([part.delay for part in parts], [each.nnz for each in listed])
-    weights, delay = (csr_array((data, (rows, columns)), listed[0].shape) for data in (values, delays))
-    return [Connection(parts[0].source, parts[0].target, weights, delay)] if weights.nnz == len(values) else parts
+def _current(node: Node, shape: Shape, exporter: Exporter, clock: Clock) -> Stage:
+    """An integrator whose voltage goes on to other nodes is their synaptic current."""
+    own = Parameters(node, shape)
+    gain, leak, _ = exporter.recurrence(own, exporter)
+    if own.has_current or np.ptp(leak) or (own.leaks and own("v_leak").any()):
+        raise EventsimError(
+            "only spikes pass from one population to another. Its voltage can be an output, or a synaptic current if "
+            "it is an LI or I with one tau and a v_leak of 0"
+        )
+    weights = diags_array(per_element(gain, shape)).tocsr()
+    return Stage(shape, weights, tau_s=float(synaptic_time_constant(np.max(leak), clock.ms)))
 
 
 def _in_milliseconds(delays: NDArray[np.float64], clock: Clock) -> NDArray[np.float64]:
@@ -130,8 +104,18 @@ def _convolution(node: Node, shape: Shape) -> Stage:
         size = shape[1:] if padding == "same" else None
         padding = dilation * (np.array(kernels.shape[2:]) - 1) // 2 * (padding == "same")
     weights = Convolution(kernels, shape, stride, padding, dilation, groups, size=size)
-    weights, shape = weights.tocsr(), weights.output_shape
+    shape = weights.output_shape
     return Stage(shape, weights, np.repeat(per_element(node.get("bias", 0.0), shape[:1]), shape[1] * shape[2]))
+
+
+def _line_convolution(node: Node, shape: Shape) -> Stage:
+    """A line is a feature map one pixel high."""
+    if len(shape) < 2 or math.prod(shape[:-2]) > 1:
+        raise EventsimError(f"it takes (channel, x), but its input has the shape {shape}")
+    along_y = {"stride": 1, "dilation": 1} | ({} if isinstance(node["padding"], str) else {"padding": 0})
+    pairs = {name: [value, *np.ravel(node[name])] for name, value in along_y.items()}
+    stage = _convolution(node | pairs | {"weight": np.expand_dims(node["weight"], 2)}, (shape[-2], 1, shape[-1]))
+    return stage._replace(shape=stage.shape[::2])
 
 
 def _pooling(node: Node, shape: Shape) -> Stage:
@@ -139,9 +123,9 @@ def _pooling(node: Node, shape: Shape) -> Stage:
     if min(*window, *stride) < 1:
         raise EventsimError("its kernel size and stride must be positive")
     shape = _feature_map(shape, node["padding"], math.prod(shape[:-2]) * int(window.prod() // stride.prod()))
-    sums = Convolution(np.ones((shape[0], 1, *window)), shape, stride, _pair(node["padding"]), groups=shape[0])
-    weights, shape = sums.tocsr(), sums.output_shape
-    return Stage(shape, weights / window.prod() if node["type"] == "AvgPool2d" else weights)
+    kernels = np.full((shape[0], 1, *window), 1 / window.prod() if node["type"] == "AvgPool2d" else 1.0)
+    weights = Convolution(kernels, shape, stride, _pair(node["padding"]), groups=shape[0])
+    return Stage(weights.output_shape, weights)
 
 
 def _pair(value: Any) -> NDArray[np.int64]:

@@ -1,0 +1,151 @@
+"""Our neurons as NIR's, in the forms that the most frameworks read rightly."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from eventsim._base.errors import EventsimError
+from eventsim._base.timing import nearest_steps
+from eventsim.io.nir.graph import Clock, Node
+from eventsim.io.nir.neurons import after_first_step, first_response
+from eventsim.model.equations import Equations
+from eventsim.model.neuron import Cell, PerNeuron, response
+from eventsim.model.population import Population
+
+_NEVER = 1e20  # as a threshold, or as the steps of a time constant; float32 still holds it
+
+
+class Importer(NamedTuple):
+    """What a framework's reader needs of a graph. None of them reads a Delay, or a neuron that does not fire.
+
+    Attributes:
+        source_dt: the step that it assumes of every file, if it cannot be told another.
+        unit_r: whether a LIF node must have ``r = 1``, or must not; None if it may.
+        reads_if: whether it reads an IF node as one.
+        reads_reset: whether it reads ``v_reset``.
+        reads_pooling: whether it reads AvgPool2d.
+    """
+
+    source_dt: float | None = None
+    unit_r: bool | None = None
+    reads_if: bool = True
+    reads_reset: bool = True
+    reads_pooling: bool = True
+
+
+IMPORTERS = {
+    "snntorch": Importer(1e-4, unit_r=False, reads_if=False, reads_reset=False),
+    "spikingjelly": Importer(),
+    "norse": Importer(unit_r=True, reads_reset=False, reads_pooling=False),
+}
+
+
+class Neuron(NamedTuple):
+    """A population as a node.
+
+    Attributes:
+        input_for_jump: for each neuron, the input that adds 1 to its voltage.
+        own_current: the term of the population's equations that the node itself has, if any. Each other current is an
+            LI node in front of it.
+    """
+
+    node: Node
+    input_for_jump: NDArray[np.float64]
+    own_current: Any
+
+
+def neuron_of(equations: Equations, clock: Clock, importer: Importer | None, shape: tuple[int, ...]) -> Neuron:
+    population, cell, dt = equations.population, equations.cell, clock.source_dt
+    if reason := _inexpressible(population, clock.ms):
+        raise EventsimError(reason)
+
+    def each(values: ArrayLike) -> NDArray[np.float64]:
+        return np.full(population.size, values, np.float64).reshape(shape)
+
+    needs, leaks, fires = importer or Importer(), np.all(cell.leak_rate > 0), cell.reset_kind != "none"
+    terms = list(dict.fromkeys(term for _, term in equations.inputs))
+    is_cuba = len(terms) == 1 and terms[0] in equations.terms and leaks and not np.any(cell.drive)
+    # Importers take a rest of 0. A neuron that fires at rest keeps its own, since it starts from its reset.
+    origin = cell.rest if np.all(cell.rest < cell.threshold) or not leaks else 0.0
+    tau = euler_time(cell.leak_rate, clock) if leaks else np.array(_NEVER * dt)
+    beside = {"origin": origin, "v_init": population.v_start - origin}
+    input_for_jump: Any = 1.0
+    if is_cuba:
+        tau_syn = euler_time(_rate_of_all(equations, terms[0]), clock)
+        kind, parameters = "CubaLI", {"tau_mem": tau, "tau_syn": tau_syn, "r": tau / dt, "w_in": tau_syn / dt}
+    elif leaks or not needs.reads_if:
+        # With r = 1, snnTorch reads a layer rightly only if its neurons share one tau. Norse ignores any other r.
+        unit_r = np.ptp(tau) == 0 if needs.unit_r is None else needs.unit_r
+        input_for_jump = tau / dt if unit_r else 1.0
+        kind, parameters = "LI", {"tau": tau, "r": 1.0 if unit_r else tau / dt}
+    else:
+        kind, parameters = "I", {"r": 1 / dt}
+    if kind != "I":
+        parameters["v_leak"] = cell.rest - origin
+    if fires:
+        # NIR fires only above the threshold, so one that may be met is written a hair lower.
+        lowered = 0.0 if cell.strict else 2 * (cell.threshold - equations.firing_level)
+        parameters |= {"v_threshold": cell.threshold - origin - lowered, "v_reset": cell.reset - origin}
+        beside |= {"threshold_lowered_by": lowered, "refractory": cell.refractory}
+        if not needs.reads_reset and np.any(parameters["v_reset"]):
+            raise EventsimError("this `importer` resets to the rest, whatever the graph says")
+    elif importer is not None:
+        parameters |= {"v_threshold": _NEVER, "v_reset": 0.0}
+        beside["never_fires"] = 1.0
+    node = {name: each(values) for name, values in parameters.items()}
+    metadata = {name: each(values) for name, values in beside.items()}
+    kind += "F" * ("v_threshold" in node)
+    return Neuron(
+        {"type": kind, "metadata": metadata} | node, each(input_for_jump).ravel(), terms[0] if is_cuba else None
+    )
+
+
+def current_node(equations: Equations, term: Any, clock: Clock) -> Node:
+    """An LI node whose value is a synaptic current: each step adds its input to it."""
+    if np.ptp(rate := _rate_of_all(equations, term)):
+        raise EventsimError("a current beside a drive, another current or no leak needs one tau_s for all its neurons")
+    tau = np.full(equations.population.size, euler_time(rate, clock))
+    return {"type": "LI", "tau": tau, "r": tau / clock.source_dt, "v_leak": np.zeros_like(tau)}
+
+
+def step_of_weight(cell: Cell, tau_s: float | None, step: float) -> NDArray[np.float64]:
+    """What a weight of 1 must add to the voltage in its own step."""
+    return first_response(cell.with_synapse(tau_s), step)
+
+
+def step_of_drive(cell: Cell, step: float) -> NDArray[np.float64]:
+    return cell.drive * response(cell.leak_rate, 0.0, step)
+
+
+def euler_time(rate: PerNeuron, clock: Clock) -> NDArray[np.float64]:
+    """The time constant, in the file's unit, with which a step of forward Euler decays as this rate does."""
+    if np.max(rate) * clock.ms > 10:
+        raise EventsimError(f"its time constants are too short for a `step` of {clock.ms:g} ms")
+    return -clock.source_dt / np.expm1(-clock.ms * np.asarray(rate))
+
+
+def _rate_of_all(equations: Equations, term: Any) -> PerNeuron:
+    if np.any(equations.terms[term].jump):
+        raise EventsimError("its neurons must all have a synaptic current or none")
+    return equations.terms[term].rate
+
+
+def _inexpressible(population: Population, step: float) -> str | None:
+    cell = population.cell
+    leaks, usual_starts = cell.leak_rate > 0, (cell.v_start, after_first_step(cell, step))
+    hint = "; EventProp trains with one if given `reset=0`" * (cell.reset_kind == "subtract")
+    reasons = {
+        f"NIR has no reset {cell.reset_kind!r}, only a reset to a voltage{hint}": cell.reset_kind
+        not in ("hold", "none"),
+        "NIR's neurons have no refractory time": np.any(nearest_steps(cell.refractory, step)),
+        "NIR's neurons have no adaptation": cell.adaptation,
+        "NIR has no Poisson background": population.backgrounds,
+        "NIR has no stimulus": population.stimulus,
+        "NIR's neurons have no spikes_per_step above 1": population.spikes_per_step > 1,
+        "NIR has no starting voltage, v_init": not any(
+            np.allclose(population.v_start, v, 1e-12, 0) for v in usual_starts
+        ),
+        "its neurons must all have a leak or none": leaks.any() != leaks.all(),
+    }
+    return next((reason for reason, applies in reasons.items() if applies), None)
