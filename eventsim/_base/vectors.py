@@ -276,7 +276,7 @@ def assign(vector: NDArray[Any], values: NDArray[Any], capacity: int = 1) -> Non
 
 
 def _address(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(array.ctypes.data)
 
 
 def _fields(tables: Any) -> Iterator[tuple[NDArray[Any], bool]]:

@@ -154,6 +154,8 @@ def _run_window(
     stage.wake = wake
     if run.team_size > 1:
         share(run, stage)
+    if stage.purpose == PEAK:  # a voltage at its highest yet is looked at in every window, however short
+        overhead, stage.new_misses = overhead + _MISS_COST * stage.new_misses, 0
     waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses * (stage.horizon == planned)
     waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
     stage.misses += stage.new_misses

@@ -72,7 +72,7 @@ def restart(stage: Any) -> None:
         neurons[j].release, neurons[j].due = FREE, np.inf
     for p in range(stage.spike_counts.length):
         counts[p] = 0
-    reserve(stage.flagged, stage.size + LANES)
+    reserve(stage.flagged, 2 * stage.size + LANES)  # flag_due lists a neuron again before it sees that it is flagged
     reserve(stage.terms, stage.n_terms)
     reserve(stage.slopes, stage.n_terms)
     reserve(stage.decays, 2 * LANES * stage.n_terms)
