@@ -46,6 +46,7 @@ from .io.reading import read as read
 from .io.saving import load as load
 from .io.saving import save as save
 from .io.writing import write as write
+from .learning.baseline import BinnedLogistic as BinnedLogistic
 from .learning.gradients.eventprop import EventProp as EventProp
 from .learning.gradients.trainable import Trainable as Trainable
 from .learning.local.block import Block as Block

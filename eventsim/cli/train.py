@@ -13,7 +13,7 @@ from eventsim.cli.common import AsJson, Data, Device, Force, Scheduler, Seed, sh
 
 train = typer.Typer(no_args_is_help=True, help="Train a classifier on labelled recordings.", rich_markup_mode=None)
 
-_CLASSIFIERS = {"tempotron": "Tempotron", "multispike": "MultiSpikeTempotron", "ell": "ELL"}
+_CLASSIFIERS = {"eventprop": "EventProp", "tempotron": "Tempotron", "multispike": "MultiSpikeTempotron", "ell": "ELL"}
 
 
 def _option(text: str, *names: str, **more: Any) -> Any:
@@ -32,6 +32,15 @@ Momentum = Annotated[float | None, _option("The share of its last change that a 
 Patience = Annotated[int | None, _option("Stop after this many epochs without a better validation score.")]
 BatchSize = Annotated[int | None, _option("Samples per batch.")]
 Checkpoint = Annotated[Path | None, _option("Save here after each epoch, and resume from here.")]
+Baseline = Annotated[bool, _option("With --cv, also score logistic regression on binned counts.")]
+Augment = Annotated[
+    list[str] | None,
+    _option(
+        "Change each training sample at random: pixels=2, channels=5, drop=0.2, jitter=MS, time-shift=MS or "
+        "stretch=0.1. Repeat it for several.",
+        metavar="KIND=AMOUNT",
+    ),
+]
 
 
 class _Command(TyperCommand):
@@ -40,11 +49,45 @@ class _Command(TyperCommand):
     def format_help(self, context: Any, formatter: Any) -> None:
         defaults = _classifier_of(context)().get_params()
         for option in self.params:
-            if (default := defaults.get(option.name)) not in (None, False):
+            if (default := defaults.get(option.name)) not in (None, False, ()):
                 values = default if isinstance(default, tuple) else [default]
                 shown = ", ".join(f"{value:.3g}" if isinstance(value, float) else str(value) for value in values)
                 option.help = f"{option.help} Default: {shown}."  # type: ignore[attr-defined]
         super().format_help(context, formatter)
+
+
+@train.command(cls=_Command)
+def eventprop(
+    context: typer.Context,
+    data: Data,
+    output: Output = None,
+    cv: Folds = None,
+    baseline: Baseline = True,
+    max_epochs: Epochs = None,
+    hidden: Annotated[list[str] | None, _option("The sizes of the layers, such as 256 or 256-128.")] = None,
+    delays: Annotated[bool | None, _option("Learn a delay for each synapse.")] = None,
+    max_delay: Annotated[float | None, _option("The longest first delay in ms. Default: from the data.")] = None,
+    recurrent: Annotated[bool | None, _option("Connect each layer to itself too.", "--recurrent")] = None,
+    tau_m: Annotated[float | None, _option("Membrane time constant in ms. Default: from the data.")] = None,
+    tau_s: TauS = None,
+    reset: Annotated[str | None, _option("'subtract', or a voltage. Use 0 for a model to export as NIR.")] = None,
+    readout: Annotated[str | None, _option("The output voltage that decides: mean or peak.")] = None,
+    dropout: Annotated[float | None, _option("The share of input events left out. Default: from the data.")] = None,
+    learning_rate: Rate = None,
+    batch_size: BatchSize = None,
+    augment: Augment = None,
+    validation: Validation = None,
+    validation_fraction: ValidationFraction = None,
+    checkpoint: Checkpoint = None,
+    threads: Annotated[int | None, _option("Default: one per core.", min=1)] = None,
+    seed: Seed = 0,
+    scheduler: Scheduler = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """A deep network of exact neurons, trained by the exact gradient in its weights and delays."""
+    sizes = [_number("hidden", size) for size in "-".join(hidden).split("-")] if hidden else None
+    _train(context, hidden=sizes, reset=reset if reset in (None, "subtract") else _number("reset", reset))
 
 
 @train.command(cls=_Command)
@@ -53,6 +96,7 @@ def tempotron(
     data: Data,
     output: Output = None,
     cv: Folds = None,
+    baseline: Baseline = True,
     max_epochs: Epochs = None,
     tau_m: Annotated[float | None, _option("Membrane time constant in ms. Default: from the duration.")] = None,
     tau_s: TauS = None,
@@ -63,6 +107,7 @@ def tempotron(
         float | None, _option("By how much of the threshold a peak must clear it. Default: 0 for one neuron, else 0.5.")
     ] = None,
     voters: Annotated[int | None, _option("Tempotrons per class.")] = None,
+    augment: Augment = None,
     validation: Validation = None,
     validation_fraction: ValidationFraction = None,
     patience: Patience = None,
@@ -81,11 +126,13 @@ def multispike(
     data: Data,
     output: Output = None,
     cv: Folds = None,
+    baseline: Baseline = True,
     max_epochs: Epochs = None,
     tau_m: TauM = None,
     tau_s: TauS = None,
     learning_rate: Rate = None,
     momentum: Momentum = None,
+    augment: Augment = None,
     validation: Validation = None,
     validation_fraction: ValidationFraction = None,
     patience: Patience = None,
@@ -104,6 +151,7 @@ def ell(
     data: Data,
     output: Output = None,
     cv: Folds = None,
+    baseline: Baseline = True,
     max_epochs: Epochs = None,
     hidden: Annotated[list[str] | None, _option("The layers, such as 800-400 or 12C5-P2-64C5.")] = None,
     rule: Annotated[str | None, _option("ELL, FELL or BELL.")] = None,
@@ -117,6 +165,7 @@ def ell(
     learning_rate: Rate = None,
     milestones: Annotated[list[int] | None, _option("An epoch after which the rate drops.", "--milestone")] = None,
     batch_size: BatchSize = None,
+    augment: Augment = None,
     validation: Validation = None,
     validation_fraction: ValidationFraction = None,
     checkpoint: Checkpoint = None,
@@ -135,6 +184,24 @@ def _classifier_of(context: Any) -> Any:
     return getattr(es, _CLASSIFIERS[context.info_name])
 
 
+def _number(name: str, text: Any) -> float:
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise es.EventsimError(f"`{name}` takes a number, not {text!r}") from None
+
+
+def _augmentation(text: str) -> Any:
+    kinds = {
+        "pixels": es.augment.Shift, "channels": lambda most: es.augment.Shift(channels=most), "drop": es.augment.Drop,
+        "jitter": es.augment.Jitter, "time-shift": es.augment.TimeShift, "stretch": es.augment.Stretch,
+    }  # fmt: skip
+    kind, _, amount = text.partition("=")
+    if kind not in kinds:
+        raise es.EventsimError(f"`augment` takes KIND=AMOUNT, with a kind among {', '.join(kinds)}, not {text!r}")
+    return kinds[kind](_number("augment", amount))
+
+
 def _train(context: typer.Context, **parsed: Any) -> None:
     import numpy as np
 
@@ -143,6 +210,7 @@ def _train(context: typer.Context, **parsed: Any) -> None:
     from eventsim.simulation.shards import connected
 
     options, kind = context.params | parsed | {"random_state": context.params["seed"]}, _classifier_of(context)
+    options["augment"] = tuple(map(_augmentation, options["augment"] or ()))
     settings = {name: options.get(name) for name in inspect.signature(kind).parameters}
     classifier = kind(**{name: value for name, value in settings.items() if value not in (None, ())})
     data, output, validation, checkpoint = (
@@ -162,8 +230,12 @@ def _train(context: typer.Context, **parsed: Any) -> None:
     facts: dict[str, Any] = {"classifier": kind.__name__, "samples": len(labels)}
     if options["cv"] is not None:
         with connected(options["scheduler"]) as client:
-            scores = cross_validated(classifier, samples, labels, options["cv"], client)
-        facts |= {"cv_accuracy": float(scores.mean()), "cv_scores": scores.round(4).tolist()}
+            for name, each in [("cv", classifier)] + [("baseline", es.BinnedLogistic())] * options["baseline"]:
+                scores = cross_validated(each, samples, labels, options["cv"], options["seed"], client)
+                facts |= {f"{name}_accuracy": float(scores.mean()), f"{name}_scores": scores.round(4).tolist()}
+        if options["baseline"]:
+            verdict = "wins" if facts["baseline_accuracy"] > facts["cv_accuracy"] else "does not win"
+            facts["baseline"] = f"logistic regression on binned counts, which {verdict} on these folds"
         facts["largest_class"] = float(np.unique(labels, return_counts=True)[1].max() / len(labels))
     if output is not None:
         began = time.perf_counter()

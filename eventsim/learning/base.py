@@ -14,8 +14,10 @@ from eventsim._base.checks import agree, checked_labels, checked_number, checked
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import show_progress
 from eventsim.augment import Augmentation, as_plain, from_plain
-from eventsim.data.log import Log
+from eventsim.data.log import Log, as_spikes
 from eventsim.data.shaping.holdout import held_out
+from eventsim.data.spikes import Spikes
+from eventsim.encode import static_array
 from eventsim.io.native.models import ClassifierState
 from eventsim.learning.diagnosis import at_chance, likely_cause
 from eventsim.model.network import Network
@@ -140,6 +142,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 def _unlogged(X: Any) -> Any:
     return X.output if isinstance(X, Log) else X
+
+
+def spikes_or_array(X: Any) -> Spikes | NDArray[Any]:
+    return as_spikes(X) if isinstance(X, Spikes | Log) else static_array(X)
 
 
 def labels_of(X: Any, y: ArrayLike | None) -> NDArray[Any]:

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from sklearn.model_selection import cross_val_score
 
 from eventsim.data.shaping.holdout import fold_indices, fold_numbers
-from eventsim.learning.base import Classifier
 
 
 def cross_validated(
-    classifier: Classifier, samples: Any, labels: NDArray[Any], folds: int, client: Any = None
+    classifier: Any, samples: Any, labels: NDArray[Any], folds: int, seed: int, client: Any = None
 ) -> NDArray[np.float64]:
     """The accuracy in each of ``folds`` shuffled folds, which run on a Dask ``client`` if one is given."""
     recordings = getattr(samples, "recordings", None)
-    splits = fold_indices(fold_numbers(len(labels), labels, recordings, folds, classifier.random_state))
+    splits = fold_indices(fold_numbers(len(labels), labels, recordings, folds, seed))
     with nullcontext() if client is None else joblib.parallel_config("dask", client=client, n_jobs=-1):
         return cross_val_score(classifier, samples, labels, cv=splits, error_score="raise")

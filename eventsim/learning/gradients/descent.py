@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eventsim._base.checks import checked_number, checked_whole
-from eventsim.augment import augmented
+from eventsim.augment import Drop, augmented
 from eventsim.data.spikes import Spikes
 from eventsim.learning import adam
 from eventsim.learning.gradients.initial import OUTPUT, H
@@ -22,6 +22,7 @@ class Descent:
 
     def __init__(self, settings: Any, network: Network, spikes: Spikes, targets: NDArray[np.int64]) -> None:
         self._network, self._targets, self._augment = network, targets, settings._augmentations()
+        self._augment += (Drop(H["drop"]),) if H["drop"] else ()
         self._spikes, cell = run_on(spikes, network.response_time), network.populations[OUTPUT].cell
         threads = settings.threads and checked_whole("threads", settings.threads)
         self._passes = Passes(network, bool(settings.delays), threads, H["slope"] / cell.tau_m * H["otau"])
@@ -84,7 +85,8 @@ class Descent:
         return dict(zip(("loss", "error", "spikes"), means, strict=True))
 
     def network(self) -> Network:
-        return self._network.replace(connections=self._passes.connections(self._weights, self._delays))
+        weights = [self._weights[0] * (1 - H["drop"]*H["comp"]), *self._weights[1:]]
+        return self._network.replace(connections=self._passes.connections(weights, self._delays))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """All that has changed since the start."""

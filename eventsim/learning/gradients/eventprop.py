@@ -64,7 +64,7 @@ class EventProp(BatchClassifier):
         max_delay: float | None = None,
         reset: str | float = "subtract",
         readout: str = "mean",
-        learning_rate: float = 0.03,
+        learning_rate: float = 0.06,
         batch_size: int = 32,
         max_epochs: int = 30,
         augment: Sequence[Augmentation] = (),

@@ -20,22 +20,23 @@ from eventsim.simulation.running import simulate
 OUTPUT = "out"
 
 H = dict(
-    tau=0.3,
-    delay=0.3,
+    tau=0.15,
+    delay=0.2,
     discount=1.0,
     mean=0.3,
     rate=2.0,
-    out=1.0,
+    out=0.3,
     lo=1.0,
     hi=5.0,
-    pull=0.01,
+    pull=0.005,
     slope=0.1,
-    dlr=0.3,
-    nudge=1.0,
-    olr=1.0,
+    dlr=0.1,
+    nudge=0.3,
+    olr=6.0,
     busy=1000,
+    drop=0.0,comp=1,
     otau=1.0,
-    smooth=0.0,
+    smooth=0.1,
     wd=0.0,
     odelay=1.0,
 )
@@ -57,7 +58,8 @@ def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: n
 
     def link(source: str, target: str, weights: NDArray[np.float64], shortest: float = 0.0) -> Connection:
         learns = settings.delays and not (source == INPUT and is_busy and settings.max_delay is None)
-        f = H["odelay"] if target == OUTPUT else 1
+        learns = learns and not (target == OUTPUT and settings.readout == "mean")
+        f = 1
         return Connection(
             source, target, weights, shortest + (rng.uniform(0, f * longest, weights.shape) if learns else 0.0)
         )

@@ -19,11 +19,9 @@ from eventsim._base.errors import EventsimError
 from eventsim.augment import Augmentation
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.device import checked_device, checked_dtype, cuda_works, dtype_name
-from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.encode import static_array
 from eventsim.io.native.models import ClassifierState
-from eventsim.learning.base import classes_in, labels_of
+from eventsim.learning.base import classes_in, labels_of, spikes_or_array
 from eventsim.learning.epochs import BatchClassifier, Trainer
 from eventsim.learning.local.batches import Feeder, as_tensor, run_stack
 from eventsim.learning.local.block import Block
@@ -135,7 +133,7 @@ class ELL(BatchClassifier):
         Returns:
             The classifier itself.
         """
-        device, data = checked_device(self.device), _checked(X)
+        device, data = checked_device(self.device), spikes_or_array(X)
         labels = labels_of(data, y)
         classes = classes_in(labels)
         if not isinstance(data, Spikes) and data.min() == 0 and data.max() == 255:
@@ -178,7 +176,7 @@ class ELL(BatchClassifier):
         return self
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
-        data = _checked(X)
+        data = spikes_or_array(X)
         device = self.device if cuda_works() else "cpu"  # a model may have come from a machine with a GPU
         if isinstance(data, Spikes):
             return Simulation(self.network_, "clocked", device=device, keep=[OUTPUT]).scores(self.network_.accept(data))
@@ -264,7 +262,3 @@ class ELL(BatchClassifier):
         return Network(
             size, populations, connections, Readout(OUTPUT, classes), self.dt, shape, self._input_ids, self._training
         )
-
-
-def _checked(X: Any) -> Spikes | NDArray[Any]:
-    return as_spikes(X) if isinstance(X, Spikes | Log) else static_array(X)

@@ -120,7 +120,9 @@ class Tempotron(ExactClassifier):
         return self.network_.readout.scores(self.peak(X)[1], self.threshold, as_spikes(X).durations)
 
     def _cell(self, spikes: Spikes) -> LIF:
-        usual = float(np.median(spikes.durations)) / (5 if self.voters == 1 else 10)
+        # Voters do best with a short memory each, but one that is shorter than the gaps between events adds up nothing.
+        parts = 5 if self.voters == 1 else np.clip(np.median(spikes.counts), 5, 10)
+        usual = float(np.median(spikes.durations) / parts)
         return self._cell_with(usual if self.tau_m is None else self.tau_m, "shunt")
 
     def _readout(self, labels: NDArray[Any]) -> Readout:
