@@ -1,4 +1,4 @@
-"""Turning images, or any static arrays ``[sample, ...]``, into spikes. The defaults match ELL's ten steps of 10 ms."""
+"""Turning images, or any static arrays `[sample, ...]`, into spikes. The defaults match ELL's ten steps of 10 ms."""
 
 from typing import Any
 
@@ -10,9 +10,24 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.generate import Seed
 
+__all__ = ["direct", "latency", "rate"]
+
 
 def latency(images: ArrayLike, labels: ArrayLike | None = None, duration: float = 100.0) -> Spikes:
-    """One spike per pixel above 0, at ``(1 - value) * duration``: the brightest first."""
+    """Encode each pixel as the time of one spike, the brightest first.
+
+    Args:
+        images: `[sample, ...]`, from 0 to 1, or bytes from 0 to 255.
+        labels: `[sample]`.
+        duration: of a sample, in ms.
+
+    Returns:
+        One spike for each pixel above 0, at `(1 - value) * duration`.
+
+    Example:
+        >>> es.encode.latency([[1.0, 0.0, 0.25]]).times
+        array([ 0., 75.])
+    """
     values, shape = _intensities(images)
     samples, units = np.nonzero(values)
     times = np.minimum((1.0 - values[samples, units].astype(np.float64)) * duration, np.nextafter(duration, 0))
@@ -26,7 +41,22 @@ def rate(
     max_rate: float = 100.0,
     seed: Seed = None,
 ) -> Spikes:
-    """A Poisson train per pixel, at ``value * max_rate`` Hz."""
+    """Encode each pixel as the rate of a Poisson train.
+
+    Args:
+        images: `[sample, ...]`, from 0 to 1, or bytes from 0 to 255.
+        labels: `[sample]`.
+        duration: of a sample, in ms.
+        max_rate: in Hz, of a pixel whose value is 1.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        A train for each pixel, at `value * max_rate` Hz.
+
+    Example:
+        >>> (es.encode.rate([[1.0, 0.0]], duration=1000.0, seed=0).unit_counts() > 0).tolist()
+        [[True, False]]
+    """
     values, shape = _intensities(images)
     rng = np.random.default_rng(seed)
     counts = rng.poisson(values * (max_rate * checked_time("duration", duration) / 1000))
@@ -38,7 +68,22 @@ def rate(
 
 
 def direct(images: ArrayLike, labels: ArrayLike | None = None, steps: int = 10, dt: float = 10.0) -> Spikes:
-    """Each nonzero pixel as a graded event at every step: what ELL sees when it is given the array itself."""
+    """Encode each pixel as the amplitude of an event at every step. This is what ELL sees when it is given the array.
+
+    Args:
+        images: `[sample, ...]`, any finite numbers. Bytes are divided by 255.
+        labels: `[sample]`.
+        steps: how many.
+        dt: the step in ms.
+
+    Returns:
+        `steps` events for each nonzero pixel, in samples of `steps * dt` ms.
+
+    Example:
+        >>> spikes = es.encode.direct([[0.5, 0.0]], steps=2)
+        >>> spikes.times, spikes.amplitudes
+        (array([ 0., 10.]), array([0.5, 0.5]))
+    """
     array = static_array(images)
     values = array.reshape(len(array), -1)
     samples, step, units = np.nonzero(np.broadcast_to(values[:, None] != 0, (len(values), steps, values.shape[1])))
@@ -49,7 +94,7 @@ def direct(images: ArrayLike, labels: ArrayLike | None = None, steps: int = 10, 
 
 
 def static_array(images: ArrayLike) -> NDArray[Any]:
-    """``images`` as a checked array. Bytes are taken as pixels, and scaled from 0..255 to 0..1."""
+    """`images` as a checked array. Bytes are taken as pixels, and scaled from 0..255 to 0..1."""
     array = np.asarray(images)
     if array.ndim < 2 or array.dtype.kind not in "biuf" or not array.size:
         raise EventsimError(f"expected Spikes or an array of numbers [sample, ...], not {array.dtype} {array.shape}")

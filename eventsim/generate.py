@@ -8,13 +8,30 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.errors import EventsimError
 from eventsim.data.spikes import Spikes, offsets_of
 
+__all__ = ["embedded_features", "jitter", "latency_patterns", "moving_shapes", "poisson", "yin_yang"]
+
 Seed: TypeAlias = int | np.random.Generator | None
 
 
 def latency_patterns(
     n_patterns: int, n_units: int = 500, duration: float = 500.0, n_classes: int = 2, seed: Seed = None
 ) -> Spikes:
-    """Each unit fires once, at a uniform time; labels are random (Gütig and Sompolinsky 2006)."""
+    """Random latency patterns with random labels (Gütig and Sompolinsky 2006).
+
+    Args:
+        n_patterns: how many samples.
+        n_units: how many inputs.
+        duration: of a sample, in ms.
+        n_classes: the labels run from 0 to `n_classes - 1`.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        Samples in which each unit fires once, at a uniform time.
+
+    Example:
+        >>> es.generate.latency_patterns(3, n_units=100, seed=0).counts
+        array([100, 100, 100])
+    """
     rng = np.random.default_rng(seed)
     times = rng.uniform(0, duration, (n_patterns, n_units))
     units = times.argsort(axis=1)
@@ -24,7 +41,22 @@ def latency_patterns(
 
 
 def poisson(n_samples: int, n_units: int, rate: ArrayLike, duration: float, seed: Seed = None) -> Spikes:
-    """Independent Poisson trains at ``rate`` Hz, one number or one per unit."""
+    """Independent Poisson trains.
+
+    Args:
+        n_samples: how many samples.
+        n_units: how many trains in each.
+        rate: in Hz; one number, or `[unit]`.
+        duration: of a sample, in ms.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        Samples without labels.
+
+    Example:
+        >>> round(es.generate.poisson(1, 1000, rate=20.0, duration=1000.0, seed=0).n_events / 1000)
+        20
+    """
     rng = np.random.default_rng(seed)
     rates = np.broadcast_to(np.asarray(rate, np.float64), n_units)
     if not (rates >= 0).all():
@@ -36,7 +68,20 @@ def poisson(n_samples: int, n_units: int, rate: ArrayLike, duration: float, seed
 
 
 def jitter(spikes: Spikes, sigma: float, seed: Seed = None) -> Spikes:
-    """Each event moved by Gaussian noise of ``sigma`` ms. They bounce off their sample's ends, so none is lost."""
+    """Move each event by Gaussian noise. Events bounce off the ends of their sample, so none is lost.
+
+    Args:
+        spikes: the samples.
+        sigma: the standard deviation in ms.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        The same samples with the new times.
+
+    Example:
+        >>> es.generate.jitter(es.generate.latency_patterns(1, 100, seed=0), sigma=2.0, seed=0).n_events
+        100
+    """
     spikes = spikes.load()
     ends = np.repeat(spikes.durations, spikes.counts)
     moved = np.abs(spikes.times + np.random.default_rng(seed).normal(0, sigma, spikes.n_events)) % (2 * ends)
@@ -73,7 +118,13 @@ def yin_yang(n_samples: int, seed: Seed = None, span: float = 30.0) -> Spikes:
 
 
 class EmbeddedFeatures(NamedTuple):
-    """The trials, the fixed features, and for each trial its ``(onset in ms, feature)`` pairs."""
+    """What `embedded_features` returns.
+
+    Attributes:
+        spikes: the trials.
+        features: the fixed features, one sample each.
+        occurrences: for each trial, its `(onset in ms, feature)` pairs.
+    """
 
     spikes: Spikes
     features: Spikes
@@ -94,9 +145,25 @@ def embedded_features(
 ) -> EmbeddedFeatures:
     """Fixed features dropped into Poisson noise of the same rate, labelled only with a count (Gütig 2016).
 
-    Each feature comes a Poisson number of times, ``mean_count`` on average, between stretches of noise that add up to
-    ``background`` ms. The label adds up the ``rewards`` of those that came: 0 for a distractor, more for a clue. Pass
-    the ``features`` of an earlier call to draw fresh trials of the same task.
+    Args:
+        n_samples: how many trials.
+        rewards: `[feature]`: what each occurrence adds to the trial's label; 0 for a distractor, more for a clue.
+        features: those of an earlier call, to draw fresh trials of the same task. By default new ones.
+        n_units: how many inputs, for new features.
+        rate: of each input, in Hz.
+        feature_duration: in ms, for new features.
+        background: ms of noise in a trial. The features that occur make it longer.
+        mean_count: how often each feature occurs in a trial, as the mean of a Poisson number.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        A named tuple of the trials as `spikes`, the `features`, and each trial's `occurrences`: its
+            `(onset in ms, feature)` pairs.
+
+    Example:
+        >>> task = es.generate.embedded_features(1, rewards=[1, 0], n_units=50, seed=0)
+        >>> int(task.spikes.labels[0]) == sum(feature == 0 for onset, feature in task.occurrences[0])
+        True
     """
     rng, rewards = np.random.default_rng(seed), np.asarray(rewards)
     if features is None:
@@ -128,9 +195,20 @@ _SHAPES: dict[str, NDArray[np.float64]] = {
 
 
 def moving_shapes(n_samples: int, seed: Seed = None) -> Spikes:
-    """A synthetic 16 x 16 event camera watching one of four shapes drift for 200 ms.
+    """A synthetic 16 x 16 event camera that watches one of four shapes drift for 200 ms.
 
     A pixel gives an on event when it brightens by a fixed contrast and an off event when it darkens, plus noise.
+
+    Args:
+        n_samples: how many recordings.
+        seed: a number or a NumPy generator.
+
+    Returns:
+        Samples of shape `(2, 16, 16)`, labelled with the name of their shape, in balanced classes.
+
+    Example:
+        >>> sorted(es.generate.moving_shapes(4, seed=0).labels.tolist())
+        ['bar', 'cross', 'post', 'ring']
     """
     rng, side, duration, frames = np.random.default_rng(seed), 16, 200.0, 40
     names = rng.permutation(np.resize(list(_SHAPES), n_samples))

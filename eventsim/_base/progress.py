@@ -1,4 +1,4 @@
-"""Progress bars on standard error, shown inside ``with show_progress():``."""
+"""Progress bars on standard error, shown inside `with show_progress():`."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +11,18 @@ _in_bar: ContextVar[bool] = ContextVar("in a progress bar", default=False)
 
 @contextmanager
 def show_progress(shown: bool = True) -> Iterator[None]:
-    """Draw a bar for long work started in this block."""
+    """Draw a bar on standard error for long work, such as a fit or a run, that starts in this `with` block.
+
+    Args:
+        shown: False hides the bars again, inside a block that shows them.
+
+    Returns:
+        A context manager.
+
+    Example:
+        >>> with es.show_progress():
+        ...     log = es.simulate(es.Network(0, {"out": es.Population(1)}), duration=10.0)
+    """
     token = _shown.set(shown)
     try:
         yield

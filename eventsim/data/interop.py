@@ -24,12 +24,22 @@ _SORTED_EVENTS = 2**15  # at a time, within the caches
 def from_tonic(
     samples: Any, sensor_size: Sequence[int] | None = None, labels: ArrayLike | None = None, **details: Any
 ) -> Spikes:
-    """From structured arrays with the fields ``t`` (µs), ``x``, and for cameras ``y`` and ``p``.
+    """Convert tonic's events: structured arrays with the fields `t` (µs), `x`, and for cameras `y` and `p`.
 
     Args:
-        samples: one array, several, or ``(array, label)`` pairs such as a tonic data set.
-        sensor_size: tonic's ``(width, height, polarities)``; by default that of the data set.
-        details: keywords of :class:`Spikes`, such as ``durations``.
+        samples: one array, several, or `(array, label)` pairs such as a tonic data set.
+        sensor_size: tonic's `(width, height, polarities)`; by default that of the data set.
+        labels: `[sample]`; by default those of the pairs.
+        **details: keywords of `Spikes`, such as `durations` in ms.
+
+    Returns:
+        One sample per array, with times in ms.
+
+    Example:
+        >>> events = np.array([(3, 1, 1500, 1)], [(name, int) for name in "xytp"])
+        >>> spikes = es.from_tonic(events, sensor_size=(4, 2, 2))
+        >>> spikes.times, spikes.unit_shape
+        (array([1.5]), (2, 2, 4))
     """
     sensor_size = getattr(samples, "sensor_size", None) if sensor_size is None else sensor_size
     if sensor_size is None or len(sensor_size) != 3:
@@ -58,7 +68,19 @@ def from_tonic(
 
 
 def to_tonic(spikes: Spikes) -> list[NDArray[Any]]:
-    """One structured array per sample. ``t`` is in µs: integers where every time is whole, else floats."""
+    """Convert to tonic's events.
+
+    Args:
+        spikes: events without amplitudes.
+
+    Returns:
+        One structured array per sample, with the fields `x`, `t`, `p`, and for a sensor `y`. `t` is in µs: integers
+            where every time is whole, else floats.
+
+    Example:
+        >>> es.to_tonic(es.Spikes.from_samples([([1.5], [2])]))[0]["t"]
+        array([1500])
+    """
     spikes = _ungraded(spikes, "tonic's events")
     microseconds = np.round(spikes.times * 1000.0)
     whole = np.array_equal(microseconds / 1000.0, spikes.times)
@@ -76,9 +98,20 @@ def to_tonic(spikes: Spikes) -> list[NDArray[Any]]:
 
 
 def from_neo(source: Any, labels: ArrayLike | None = None) -> Spikes:
-    """From a Block, a Segment, a list of spike trains, or a list of segments or of such lists: one sample each.
+    """Convert Neo's spike trains. Needs the extra `neo`.
 
-    Every sample has the same units in the same order. Labels default to the segments' ``label`` annotations.
+    Args:
+        source: a Block, a Segment, a list of spike trains, or a list of segments or of such lists. Each segment or
+            list must have the same units in the same order.
+        labels: `[sample]`; by default the segments' `label` annotations.
+
+    Returns:
+        One sample per segment or list, with times in ms from its earliest `t_start`.
+
+    Example:
+        >>> import neo
+        >>> es.from_neo([neo.SpikeTrain([0.25, 0.5], units="s", t_stop=1.0)]).times
+        array([250., 500.])
     """
     neo = import_extra("neo", "neo", "converting from Neo")
     items = list(getattr(source, "segments", [source] if isinstance(source, neo.Segment | neo.SpikeTrain) else source))
@@ -118,7 +151,19 @@ def from_neo(source: Any, labels: ArrayLike | None = None) -> Spikes:
 
 
 def to_neo(spikes: Spikes) -> Any:
-    """A Block with one Segment per sample and one SpikeTrain per unit, in ms from the sample's start."""
+    """Convert to Neo's spike trains, as Elephant takes them. Needs the extra `neo`.
+
+    Args:
+        spikes: events without amplitudes.
+
+    Returns:
+        A Block with one Segment per sample and one SpikeTrain per unit, in ms from the sample's start.
+
+    Example:
+        >>> block = es.to_neo(es.generate.poisson(2, 3, rate=10.0, duration=500.0, seed=0))
+        >>> len(block.segments), len(block.segments[0].spiketrains)
+        (2, 3)
+    """
     neo = import_extra("neo", "neo", "converting to Neo")
     block, ids, ms = neo.Block(), ids_of(spikes).tolist(), import_extra("quantities", "neo", "converting to Neo").ms
     for sample in _ungraded(spikes, "Neo's spike trains"):
@@ -138,9 +183,21 @@ def to_neo(spikes: Spikes) -> Any:
 def from_dense(
     counts: Any, dt: float, labels: ArrayLike | None = None, *, time_first: bool = False, graded: bool = False
 ) -> Spikes:
-    """From an array or tensor ``[sample, step, ...]``, or ``[step, sample, ...]`` with ``time_first``.
+    """Convert spike counts per time step. A count of n is n spikes at the start of its step.
 
-    A count of n is n spikes at the start of its step. With ``graded``, each value is one event's amplitude.
+    Args:
+        counts: an array or a tensor, `[sample, step, ...]`. The last axes become the units.
+        dt: the step in ms.
+        labels: `[sample]`.
+        time_first: the array is `[step, sample, ...]`.
+        graded: take each nonzero value as the amplitude of one event.
+
+    Returns:
+        Samples that last as long as all steps together.
+
+    Example:
+        >>> es.from_dense([[[1, 0], [0, 2]]], dt=10.0).times
+        array([ 0., 10., 10.])
     """
     dt = checked_time("dt", dt)
     counts = np.asarray(counts.detach().cpu().double() if hasattr(counts, "detach") else counts)
@@ -162,7 +219,21 @@ def from_dense(
 
 
 def to_dense(spikes: Spikes, dt: float, *, time_first: bool = False, dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Counts, or summed amplitudes, ``[sample, step, *unit_shape]``. Shorter samples end in zeros."""
+    """Count the events in each time step, or add up their amplitudes.
+
+    Args:
+        spikes: the samples.
+        dt: the step in ms.
+        time_first: give `[step, sample, ...]`.
+        dtype: of the result. An integer type that cannot hold a count is refused.
+
+    Returns:
+        `[sample, step, *unit_shape]`, or without a layout `[sample, step, unit]`. Shorter samples end in zeros.
+
+    Example:
+        >>> es.to_dense(es.generate.moving_shapes(3, seed=0), dt=10.0).shape
+        (3, 20, 2, 16, 16)
+    """
     dt = checked_time("dt", dt)
     n_steps = steps_in(spikes.durations, dt)
     sizes = (len(spikes), int(n_steps.max(initial=0)))
@@ -185,16 +256,40 @@ def to_dense(spikes: Spikes, dt: float, *, time_first: bool = False, dtype: DTyp
 
 
 def to_tensor(spikes: Spikes, dt: float, *, time_first: bool = False, device: Any = "cpu") -> Any:
-    """:func:`to_dense` as a float32 torch tensor."""
+    """As `to_dense`, for torch.
+
+    Args:
+        spikes: the samples.
+        dt: the step in ms.
+        time_first: give `[step, sample, ...]`.
+        device: torch's device for the result.
+
+    Returns:
+        A float32 tensor, `[sample, step, ...]`.
+
+    Example:
+        >>> es.to_tensor(es.generate.moving_shapes(3, seed=0), dt=10.0, time_first=True).shape
+        torch.Size([20, 3, 2, 16, 16])
+    """
     import torch
 
     return torch.from_numpy(to_dense(spikes, dt, time_first=time_first)).to(device)
 
 
 class Collate:
-    """A ``collate_fn`` for ``DataLoader(spikes, ...)``: it gives ``x[step, sample, ...]`` and the labels.
+    """A `collate_fn` for a torch `DataLoader` over `Spikes`. A batch is a tensor `[step, sample, ...]` and labels.
 
-    Numeric labels come as a tensor; text stays an array, and no labels are None.
+    Numeric labels come as a tensor, and text as a NumPy array. Without labels they are None.
+
+    Args:
+        dt: the step in ms.
+
+    Example:
+        >>> from torch.utils.data import DataLoader
+        >>> loader = DataLoader(es.generate.moving_shapes(8, seed=0), batch_size=4, collate_fn=es.Collate(dt=10.0))
+        >>> x, labels = next(iter(loader))
+        >>> x.shape
+        torch.Size([20, 4, 2, 16, 16])
     """
 
     def __init__(self, dt: float) -> None:

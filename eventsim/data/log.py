@@ -18,7 +18,19 @@ from eventsim.data.spikes import BATCH_EVENTS, Spikes, offsets_of
 
 @dataclass(frozen=True, eq=False)
 class Voltages:
-    """V of some neurons of one population: ``values[sample, time, neuron]``, NaN past the end of a sample."""
+    """The recorded voltages of one population, as in `log.voltages[name]`.
+
+    Args:
+        times: `[time]` in ms.
+        neurons: `[neuron]`: their indices in the population.
+        values: `[sample, time, neuron]`; NaN past the end of a sample.
+
+    Example:
+        >>> network = es.Network(0, {"out": es.Population(3, es.LI(tau_m=np.inf, drive=0.5))})
+        >>> log = es.simulate(network, duration=10.0, record={"out": [2]}, record_times=[2.0, 4.0])
+        >>> log.voltages["out"].values[0, :, 0]
+        array([1., 2.])
+    """
 
     times: NDArray[np.float64]
     neurons: NDArray[np.int64]
@@ -64,14 +76,21 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
 
     @property
     def scores(self) -> NDArray[np.float64] | None:
-        """`[sample, class]`."""
+        """The readout's scores, `[sample, class]`."""
         stored = self.stored_scores
         if isinstance(stored, str):
             return self[stored].unit_counts().astype(np.float64) if stored in self.populations else None
         return stored
 
     def replace(self, **changes: Any) -> Log:
-        """A copy with some arguments of `Log` changed."""
+        """Make a changed copy.
+
+        Args:
+            **changes: arguments of `Log`.
+
+        Returns:
+            The new log.
+        """
         kept = {name: getattr(self, name) for name in ("populations", "decisions", "voltages", "settings")}
         kept["scores"] = self.stored_scores
         return Log(**(kept | changes))
@@ -89,15 +108,17 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
 
     @property
     def output(self) -> Spikes:
-        """The last population."""
+        """The spikes of the last population."""
         return next(reversed(self.populations.values()))
 
     @property
     def n_samples(self) -> int:
+        """The number of samples. `len(log)` is the number of populations."""
         return len(self.output)
 
     @property
     def labels(self) -> NDArray[Any] | None:
+        """`[sample]`: the labels of the input, if it had any."""
         return self.output.labels
 
     @property
@@ -108,7 +129,14 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         return float(agree(self.decisions, self.labels).mean())
 
     def select(self, samples: Any) -> Log:
-        """The log of some samples, chosen by int, slice, mask or index array."""
+        """Choose some of the samples.
+
+        Args:
+            samples: an int, a slice, a mask or an array of indices.
+
+        Returns:
+            Their spikes, scores, decisions and voltages.
+        """
         rows = np.atleast_1d(np.arange(self.n_samples)[samples])
         return self.replace(
             populations={name: spikes[rows] for name, spikes in self.items()},
@@ -118,18 +146,36 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         )
 
     def load(self) -> Log:
-        """This log in memory."""
+        """Read events that `open` left on disk.
+
+        Returns:
+            The same log, in memory.
+        """
         return self.replace(populations={name: spikes.load() for name, spikes in self.items()})
 
     def batches(self, max_events: int = BATCH_EVENTS) -> Iterator[Log]:
-        """Consecutive batches of samples in memory; at least one."""
+        """Go through the samples, with one batch in memory at a time.
+
+        Args:
+            max_events: the most in a batch, over all populations. A sample that has more is a batch of its own.
+
+        Yields:
+            The logs of consecutive batches; at least one.
+        """
         together = self.output._with(offsets=offsets_of(sum(spikes.counts for spikes in self.values())))
         for rows in together.batch_bounds(max_events) or [slice(0)]:
             yield self.select(rows).load()
 
     @classmethod
     def concatenate(cls, logs: Iterable[Log]) -> Log:
-        """The samples of all ``logs``, in order."""
+        """Put logs of the same network one after the other.
+
+        Args:
+            logs: at least one.
+
+        Returns:
+            All their samples in order, with the settings of the first.
+        """
         first, *others = logs
         if not others:
             return first
@@ -149,7 +195,11 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         )
 
     def describe(self) -> dict[str, Any]:
-        """The main facts as plain data."""
+        """The main facts, as `eventsim info --json` prints them.
+
+        Returns:
+            A dictionary of the number of samples, each population's facts, the accuracy and the settings.
+        """
         populations = {name: spikes.describe() for name, spikes in self.items()}
         return {
             "n_samples": self.n_samples,
@@ -159,6 +209,11 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         }
 
     def facts(self) -> dict[str, str]:
+        """The main facts, as `print` shows them.
+
+        Returns:
+            A line of text under each heading.
+        """
         facts = {"samples": f"{self.n_samples:,}"}
         facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}
         facts |= {name: str(self.settings[name]) for name in ("backend", "dt") if self.settings.get(name)}

@@ -41,7 +41,7 @@ PER_EVENT = ("times", "units", "amplitudes")
 PER_SAMPLE = ("durations", "labels", "origins", "recordings", "open_ended")
 OF_UNITS = ("n_units", "unit_shape", "unit_ids", "viewport")
 DETAILS = (*PER_SAMPLE, *OF_UNITS, "class_names", "resolution")
-"""Every argument of :class:`Spikes` but the events and their offsets."""
+"""Every argument of `Spikes` but the events and their offsets."""
 
 
 class Spikes(Immutable, Summarised):
@@ -65,7 +65,7 @@ class Spikes(Immutable, Summarised):
             many of the camera's pixels a side of each one spans.
         class_names: what the integer labels 0, 1, ... stand for.
         origins: `[sample]`: where each starts on the source's clock, in ms.
-        resolution: the source's tick in ms, if known.
+        resolution: the tick of the source's clock in ms, if known.
         recordings: `[sample]`: whole numbers, equal for pieces of one recording. Splits keep those together.
         open_ended: `[sample]`: whether the source stated no duration. Such a sample ends one tick after its last
             event, and a network runs on until its response to that event has passed.
@@ -169,7 +169,14 @@ class Spikes(Immutable, Summarised):
 
     @classmethod
     def concatenate(cls, parts: Iterable[Spikes]) -> Spikes:
-        """The samples of all `parts` in order, in memory. They must have the same units; `join` can match those."""
+        """Put samples of the same units one after the other. `join` also takes parts whose units differ.
+
+        Args:
+            parts: the `Spikes` to join.
+
+        Returns:
+            All their samples in order, in memory.
+        """
         parts = [part.load() for part in parts]
         if not parts:
             raise EventsimError("there are no spikes to join")
@@ -193,26 +200,27 @@ class Spikes(Immutable, Summarised):
 
     @property
     def shape(self) -> tuple[int]:
-        """``(n_samples,)``. With it scikit-learn splits by index array, and hands ``fit`` one ``Spikes``."""
+        """`(n_samples,)`, by which scikit-learn splits the samples as it would an array."""
         return (len(self),)
 
     @property
     def n_events(self) -> int:
+        """The number of events in all samples together."""
         return int(self.offsets[-1])
 
     @property
     def counts(self) -> NDArray[np.int64]:
-        """The number of events in each sample."""
+        """`[sample]`: the number of events in each."""
         return self.offsets[1:] - self.offsets[:-1]
 
     @property
     def sample_indices(self) -> NDArray[np.int64]:
-        """The sample of each event."""
+        """`[event]`: the sample that each belongs to."""
         return np.repeat(np.arange(len(self)), self.counts)
 
     @property
     def strengths(self) -> NDArray[np.float64]:
-        """The amplitude of each event, or 1 where there are none."""
+        """`[event]`: the amplitudes, or ones if there are none."""
         return np.ones(self.n_events) if self.amplitudes is None else self.amplitudes
 
     def __getitem__(self, key: Any) -> Spikes:
@@ -236,11 +244,23 @@ class Spikes(Immutable, Summarised):
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
 
     def load(self) -> Spikes:
-        """These spikes in memory. Only spikes opened with :func:`eventsim.open` are anywhere else."""
+        """Read events that `open` left on disk.
+
+        Returns:
+            The same spikes, in memory.
+        """
         return self
 
     def batch_bounds(self, max_events: int = BATCH_EVENTS, max_samples: int | None = None) -> list[slice]:
-        """Runs of consecutive samples within both limits. A sample past ``max_events`` stands alone."""
+        """Divide the samples into consecutive batches, without reading any event.
+
+        Args:
+            max_events: the most in a batch. A sample that has more is a batch of its own.
+            max_samples: the most in a batch; by default any number.
+
+        Returns:
+            A slice of the samples for each batch.
+        """
         bounds = [0]
         while (start := bounds[-1]) < len(self):
             stop = int(np.searchsorted(self.offsets, self.offsets[start] + max_events, side="right")) - 1
@@ -248,7 +268,19 @@ class Spikes(Immutable, Summarised):
         return [slice(start, stop) for start, stop in pairwise(bounds)]
 
     def batches(self, max_events: int = BATCH_EVENTS, max_samples: int | None = None) -> Iterator[Spikes]:
-        """Consecutive batches in memory. Without samples there is one empty batch, which carries the description."""
+        """Go through the samples, with one batch in memory at a time.
+
+        Args:
+            max_events: the most in a batch. A sample that has more is a batch of its own.
+            max_samples: the most in a batch; by default any number.
+
+        Yields:
+            Consecutive batches; one empty batch if there are no samples.
+
+        Example:
+            >>> [len(batch) for batch in es.generate.moving_shapes(5, seed=0).batches(max_samples=2)]
+            [2, 2, 1]
+        """
         bounds = self.batch_bounds(max_events, max_samples)
         if len(bounds) <= 1:
             yield self.load()
@@ -256,7 +288,18 @@ class Spikes(Immutable, Summarised):
             yield from (self[rows].load() for rows in bounds)
 
     def replace(self, **changes: Any) -> Spikes:
-        """A checked copy with some arguments of :class:`Spikes` changed."""
+        """Make a changed copy, which is checked like any new `Spikes`.
+
+        Args:
+            **changes: arguments of `Spikes`.
+
+        Returns:
+            The new spikes, in memory.
+
+        Example:
+            >>> es.generate.latency_patterns(2, seed=0).replace(labels=["a", "b"]).labels.tolist()
+            ['a', 'b']
+        """
         loaded = self.load()
         kept = details_of(loaded, (*PER_EVENT, "offsets", *DETAILS))
         if "durations" in changes:
@@ -264,18 +307,48 @@ class Spikes(Immutable, Summarised):
         return Spikes(**(kept | changes))
 
     def where(self, keep: NDArray[np.bool_]) -> Spikes:
-        """Only the events marked in ``keep``; every sample stays."""
+        """Keep some of the events.
+
+        Args:
+            keep: `[event]`, true for those to keep.
+
+        Returns:
+            Every sample, with only those events.
+
+        Example:
+            >>> spikes = es.Spikes.from_samples([([1.0, 4.5], [0, 2])])
+            >>> spikes.where(spikes.units == 2).times
+            array([4.5])
+        """
         offsets = np.searchsorted(np.flatnonzero(keep), self.offsets).astype(np.int64)
         return self.load()._with_events(lambda column: column[keep])._with(offsets=offsets)
 
     def with_duration(self, duration: float) -> Spikes:
-        """Every sample cut or extended to ``[0, duration)``."""
+        """Cut or extend every sample.
+
+        Args:
+            duration: in ms.
+
+        Returns:
+            Samples that cover `[0, duration)`, without any later events.
+        """
         duration = checked_time("duration", duration)
         loaded = self.load()
         return loaded.where(loaded.times < duration * (1.0 - INSTANT)).replace(durations=duration)
 
     def snapped(self, dt: float) -> Spikes:
-        """Each event moved to the start of its step, where the clocked backend takes it to arrive."""
+        """Move each event to the start of its time step, where the clocked backend takes it to arrive.
+
+        Args:
+            dt: the step in ms.
+
+        Returns:
+            The same events, at multiples of `dt`.
+
+        Example:
+            >>> es.Spikes.from_samples([([1.0, 4.5], [0, 2])]).snapped(2.0).times
+            array([0., 4.])
+        """
         dt = checked_time("dt", dt)
         loaded = self.load()
         # Rounding may put the grid point just after its event, and so at the very end of the sample.
@@ -283,7 +356,11 @@ class Spikes(Immutable, Summarised):
         return loaded._with(times=np.minimum(step_of(loaded.times, dt) * dt, last), resolution=dt)
 
     def unit_counts(self) -> NDArray[np.int64]:
-        """The number of events of each unit in each sample, ``[sample, unit]``."""
+        """Count the events of each unit.
+
+        Returns:
+            `[sample, unit]`.
+        """
         cells = self.sample_indices * self.n_units + self.units
         return np.bincount(cells, minlength=len(self) * self.n_units).reshape(len(self), self.n_units)
 
@@ -296,14 +373,30 @@ class Spikes(Immutable, Summarised):
         unit_shape: tuple[int, ...] | None,
         resolution: float | None = None,
     ) -> Spikes:
-        """A backend's answer to these samples: its events, unchecked, with our durations, labels and origins."""
+        """For backends: wrap the spikes that a population fired on these samples. Nothing is checked or copied.
+
+        Args:
+            times: `[event]` in ms.
+            units: `[event]`.
+            offsets: `[sample + 1]`.
+            n_units: the size of the population.
+            unit_shape: its layout, if any.
+            resolution: the backend's step in ms, if any.
+
+        Returns:
+            Those events, with the durations, labels and origins of these samples.
+        """
         return self._with(
             times=times, units=units, offsets=offsets, n_units=n_units, unit_shape=unit_shape,
             amplitudes=None, unit_ids=None, viewport=None, resolution=resolution,
         )  # fmt: skip
 
     def describe(self) -> dict[str, Any]:
-        """The main facts as plain data."""
+        """The main facts, as `eventsim info --json` prints them.
+
+        Returns:
+            A dictionary of the sizes, the longest duration, the resolution and the samples per class.
+        """
         classes = None if self.labels is None else np.unique(self.labels, return_counts=True)
         return {
             "n_samples": len(self),
@@ -316,6 +409,11 @@ class Spikes(Immutable, Summarised):
         }
 
     def facts(self) -> dict[str, str]:
+        """The main facts, as `print` shows them.
+
+        Returns:
+            A line of text under each heading.
+        """
         layout = f" ({' x '.join(map(str, self.unit_shape))})" if self.unit_shape else ""
         facts = {"samples": f"{len(self):,}", "units": f"{self.n_units:,}{layout}", "events": f"{self.n_events:,}"}
         if len(self):
@@ -327,7 +425,7 @@ class Spikes(Immutable, Summarised):
         return facts
 
     def _reordered(self, places: NDArray[np.uint32]) -> Spikes:
-        """With unit ``i`` moved to ``places[i]``. Events on disk stay there."""
+        """With unit `i` moved to `places[i]`. Events on disk stay there."""
         return self._with(units=places[self.units])
 
     def _with(self, **changes: Any) -> Self:
@@ -384,7 +482,7 @@ class Spikes(Immutable, Summarised):
         self._set(times=t, units=u, amplitudes=a)
 
     def _set_details(self, last_times: NDArray[np.float64] | None, **details: Any) -> None:
-        """Check and take all that is not an event. ``last_times`` is the time of each sample's last one, if known."""
+        """Check and take all that is not an event. `last_times` is the time of each sample's last one, if known."""
         n_units, n_samples = checked_size("n_units", details["n_units"]), len(self)
         checks: dict[str, Callable[[Any], Any]] = {
             "n_units": int,
@@ -420,12 +518,12 @@ class Spikes(Immutable, Summarised):
 
 
 def details_of(spikes: Spikes, names: Iterable[str] = DETAILS) -> dict[str, Any]:
-    """The keywords of :class:`Spikes` that are not events."""
+    """The keywords of `Spikes` that are not events."""
     return {name: getattr(spikes, name) for name in names}
 
 
 def joined_details(parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """The details that belong to the samples, for those of several ``parts`` in a row."""
+    """The details that belong to the samples, for those of several `parts` in a row."""
     if len({part["class_names"] for part in parts}) > 1:
         raise EventsimError("cannot join these recordings: their classes have different names")
     if len({part["labels"] is None for part in parts}) > 1:
@@ -464,7 +562,7 @@ def _order_within(times: NDArray[np.float64], offsets: NDArray[np.int64]) -> NDA
 
 
 def contiguous_runs(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> list[slice]:
-    """The ranges ``[start, stop)`` as slices, with neighbours merged."""
+    """The ranges `[start, stop)` as slices, with neighbours merged."""
     if not len(starts):
         return []
     breaks = starts[1:] != stops[:-1]

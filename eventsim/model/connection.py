@@ -18,7 +18,7 @@ INPUT = "input"
 """The source that carries the recording."""
 
 BIAS = "bias"
-"""A source of one unit that fires at every multiple of the network's ``grid``."""
+"""A source of one unit that fires at every multiple of the network's `grid`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Connection(ReadOnlyArrays):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            """``weights`` is made afresh, since scipy rearranges a matrix in place even for ``max``."""
+            """`weights` is made afresh, since scipy rearranges a matrix in place even for `max`."""
             if name != "weights":
                 raise AttributeError(f"a Connection has no attribute {name!r}")
             if not self.is_sparse:
@@ -76,10 +76,15 @@ class Connection(ReadOnlyArrays):
 
     @property
     def is_sparse(self) -> bool:
+        """Whether the weights were given as a scipy.sparse matrix."""
         return self.starts is not None
 
     def csr(self) -> Any:
-        """The weights as a CSR array, which for sparse ones shares our read-only memory."""
+        """The weights as a scipy CSR array.
+
+        Returns:
+            `[source, target]`. For sparse weights it shares the connection's read-only memory.
+        """
         from scipy.sparse import csr_array
 
         if not self.is_sparse:
@@ -87,7 +92,20 @@ class Connection(ReadOnlyArrays):
         return csr_array((self.values, self.targets, self.starts), self.shape)
 
     def with_values(self, values: Any, delay: Any = None) -> "Connection":
-        """The same synapses with other weights, shaped as `values`, and optionally other delays."""
+        """The same synapses with other weights.
+
+        Args:
+            values: the new weights, shaped like the attribute `values`.
+            delay: new delays in ms, one number or shaped like `values`. By default they stay.
+
+        Returns:
+            A new connection.
+
+        Example:
+            >>> link = es.Connection("input", "out", [[1.0, 2.0]])
+            >>> link.with_values(link.values / 2).dense()
+            array([[0.5, 1. ]])
+        """
         if self.convolution is not None:
             weights = replace(self.convolution, kernels=values)
         else:
@@ -95,11 +113,20 @@ class Connection(ReadOnlyArrays):
         return Connection(self.source, self.target, weights, self.delay if delay is None else delay, self.tau_s)
 
     def dense(self) -> NDArray[np.float64]:
-        """The weights as a `[source, target]` array."""
+        """The weights as a NumPy array, however they are stored.
+
+        Returns:
+            `[source, target]`. Several synapses between one pair are added up.
+        """
         return self.csr().toarray() if self.is_sparse or self.convolution else self.values
 
     def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
-        """Where each source's synapses start, and their targets, weights and delays. Dense zeros are no synapses."""
+        """List the synapses, ordered by source. A zero in a dense matrix is no synapse.
+
+        Returns:
+            `(starts, targets, weights, delays)`. Source `i` has the synapses from `starts[i]` to `starts[i + 1]`.
+                The delays are in ms, one number or `[synapse]`.
+        """
         if self.starts is not None and self.targets is not None:
             return self.starts.astype(np.int64), self.targets, self.values, self.delay
         if self.convolution is not None:
@@ -112,7 +139,7 @@ class Connection(ReadOnlyArrays):
 
     @cached_property
     def fan_out(self) -> NDArray[np.int64]:
-        """The number of synapses of each source unit."""
+        """`[source]`: the number of synapses of each source unit."""
         if self.convolution is not None:
             rows = self.convolution.shared_rows()
             return frozen(np.diff(rows.starts)[rows.row_of])

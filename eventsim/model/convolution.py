@@ -19,7 +19,7 @@ _NOWHERE = -(2**30)
 
 
 class SharedRows(NamedTuple):
-    """The synapses of every source unit. Units that lie alike toward the edges share a row, moved by their shift."""
+    """The synapses of every source unit. Unit `i` has row `row_of[i]`, with `shifts[i]` added to its targets."""
 
     row_of: NDArray[np.int32]
     shifts: NDArray[np.int32]
@@ -27,12 +27,14 @@ class SharedRows(NamedTuple):
     targets: NDArray[np.int32]
     """Ascending within a row."""
     places: NDArray[np.int64]
-    """Of each synapse's weight among the flat kernels."""
+    """The index of each synapse's weight in the flattened kernels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Convolution(ReadOnlyArrays):
-    """The weights of torch's `conv2d`, for a `Connection` between feature maps. Each pair may be one number.
+    """The weights of torch's `conv2d`, for a `Connection` between feature maps.
+
+    Only the kernels are stored. Each `(y, x)` pair may be one number.
 
     Args:
         kernels: `[out, in / groups, y, x]`.
@@ -43,10 +45,7 @@ class Convolution(ReadOnlyArrays):
         groups: how many groups the channels form.
         pool: first average the input over squares of this many pixels a side.
         keeps_edges: pool the squares that the edge cuts off too, as if zeros lay beyond it.
-        size: `(y, x)` of the output, if not the usual. Windows that then pass the edge see zeros.
-
-    Attributes:
-        output_shape: `(channel, y, x)` of the target.
+        size: `(y, x)` of the output; by default as many windows as fit. Windows that pass the edge see zeros.
 
     Example:
         >>> weights = es.Convolution(np.ones((12, 2, 5, 5)), input_shape=(2, 34, 34))
@@ -81,11 +80,13 @@ class Convolution(ReadOnlyArrays):
 
     @property
     def pooled_shape(self) -> Shape:
+        """`(channel, y, x)` of the input after pooling."""
         sides = (-(-side // self.pool) if self.keeps_edges else side // self.pool for side in self.input_shape[1:])
         return (self.input_shape[0], *sides)
 
     @cached_property
     def output_shape(self) -> Shape:
+        """`(channel, y, x)` of the target."""
         extent = np.multiply(self.dilation, np.subtract(self.kernels.shape[2:], 1)) + 1
         fitting = (np.add(self.pooled_shape[1:], np.multiply(2, self.padding)) - extent) // self.stride + 1
         return (len(self.kernels), *(self.size or fitting.tolist()))
@@ -97,11 +98,18 @@ class Convolution(ReadOnlyArrays):
 
     @property
     def weights(self) -> NDArray[np.float64]:
-        """The kernels as the weights of single pixels, of which a pooled one is the mean."""
+        """The weight of a single input pixel: the kernels divided by the number of pixels that are pooled."""
         return self.kernels / self.pool**2
 
     def reached(self, axis: int) -> NDArray[np.int64]:
-        """`[pixel, tap]` along y (0) or x (1): the output position that a pixel reaches by a tap, or below 0."""
+        """Where each input pixel lands in the output, along one axis.
+
+        Args:
+            axis: 0 for y, 1 for x.
+
+        Returns:
+            `[pixel, tap]`: the output position that a pixel reaches through a tap of the kernel; negative for none.
+        """
         pooled = np.arange(self.input_shape[axis + 1])[:, None] // self.pool
         taps = np.arange(self.kernels.shape[axis + 2]) * self.dilation[axis]
         positions, between = np.divmod(pooled + self.padding[axis] - taps, self.stride[axis])
@@ -109,7 +117,13 @@ class Convolution(ReadOnlyArrays):
         return np.where(inside & (between == 0), positions, _NOWHERE)
 
     def shared_rows(self) -> SharedRows:
-        """The synapses, in far fewer rows than there are sources."""
+        """The synapses in the compact form that the backends use.
+
+        Pixels far from the edges all have the same synapses, only moved, so one row of synapses serves them all.
+
+        Returns:
+            The distinct rows, and for each source unit its row and the shift to add to that row's targets.
+        """
         (n_out, n_in, *window), (_, height, width) = self.kernels.shape, self.output_shape
         bases, patterns, pattern_of = [], [], []
         for axis in (0, 1):
@@ -134,7 +148,11 @@ class Convolution(ReadOnlyArrays):
         )
 
     def tocsr(self) -> Any:
-        """The unrolled `[source, target]` weights, as a scipy CSR array."""
+        """Unroll the convolution.
+
+        Returns:
+            The `[source, target]` weights, as a scipy CSR array.
+        """
         from scipy.sparse import csr_array
 
         rows = self.shared_rows()
@@ -145,5 +163,9 @@ class Convolution(ReadOnlyArrays):
         return csr_array((self.weights.ravel()[rows.places][shared], targets, starts), self.shape)
 
     def toarray(self) -> NDArray[np.float64]:
-        """The unrolled `[source, target]` weights."""
+        """Unroll the convolution.
+
+        Returns:
+            The `[source, target]` weights, as a NumPy array.
+        """
         return self.tocsr().toarray()

@@ -1,6 +1,6 @@
 """Every neuron model lowered to one form, which is all that the backends know.
 
-With u the voltage above ``rest``, a neuron is a membrane and some *terms*, each of which decays at its own rate::
+With u the voltage above `rest`, a neuron is a membrane and some *terms*, each of which decays at its own rate:
 
     u' = -leak_rate u + drive + the sum of the currents        it fires when u >= threshold + the threshold terms
 
@@ -22,7 +22,7 @@ from eventsim.model.neuron import PerNeuron
 from eventsim.model.population import Population
 
 JUMP = "jump"
-"""What feeds no term, but only the voltage."""
+"""Stands in for the term of an input that has no current, and makes the voltage jump."""
 
 DRIVE = "drive"
 """A current that never decays, which a stimulus changes."""
@@ -76,16 +76,16 @@ class Equations:
 
     @cached_property
     def firing_level(self) -> NDArray[np.float64]:
-        """The threshold, moved by a hair so that rounding cannot decide for a voltage that meets it exactly.
+        """The threshold, moved by a tiny margin so that rounding cannot decide for a voltage that meets it exactly.
 
-        Jumps meet it often, as when a weight of 1 relays a spike. A smooth crossing would be moved in time by the
-        hair, so there it is finer.
+        Jumps meet it often, as when a weight of 1 relays a spike. The margin also shifts the time of a smooth
+        crossing, so neurons that can cross smoothly get a smaller one.
         """
         cell = self.cell
         if cell.reset_kind == "none":
             return np.array(np.inf)
-        hair = np.where(self.only_jumps, 2.0**-42, 2.0**-50) * np.abs(cell.threshold - cell.rest)
-        return np.nextafter(cell.threshold + hair, np.inf) if cell.strict else cell.threshold - hair
+        margin = np.where(self.only_jumps, 2.0**-42, 2.0**-50) * np.abs(cell.threshold - cell.rest)
+        return np.nextafter(cell.threshold + margin, np.inf) if cell.strict else cell.threshold - margin
 
     def _synapse(self, tau_s: float | None) -> Hashable:
         own = tau_s is None or np.all(self.cell.tau_s == tau_s)
@@ -105,7 +105,7 @@ def steps_source(population: str) -> str:
 def timed_sources(
     network: Network, until: float, since: float = 0.0
 ) -> dict[str, tuple[NDArray[np.float64], NDArray[np.uint32]]]:
-    """The times and units of what is the same in every sample, within ``[since, until)``: the bias and the stimuli."""
+    """The times and units of what is the same in every sample, within `[since, until)`: the bias and the stimuli."""
     sources = {}
     if period := network.bias_period:
         first, last = (int(np.ceil(time / period * (1.0 - INSTANT))) for time in (since, until))

@@ -45,7 +45,7 @@ class Network(Immutable, Summarised):
         grid: the time step in ms that it was trained on, if any. The source `"bias"` fires at each multiple.
         input_shape: the layout of the sensor that it takes.
         input_ids: `[input]`: the source's own names for the units that it takes.
-        training: what a classifier remembers of its data, so that data which does not fit is matched or refused.
+        training: set by a classifier's `fit`: facts about its data, by which other data is matched or refused.
 
     Example:
         >>> link = es.Connection("input", "out", np.ones((3, 2)))
@@ -97,10 +97,23 @@ class Network(Immutable, Summarised):
 
     @property
     def populations(self) -> Mapping[str, Population]:
+        """The populations by name, read-only."""
         return MappingProxyType(self._populations)
 
     def replace(self, **changes: Any) -> Network:
-        """A checked copy with some arguments of `Network` changed."""
+        """Make a changed copy, which is checked like any new network.
+
+        Args:
+            **changes: arguments of `Network`.
+
+        Returns:
+            The new network.
+
+        Example:
+            >>> network = es.Network(0, {"out": es.Population(2)})
+            >>> network.replace(readout=es.Readout("out", rule="mean")).readout.rule
+            'mean'
+        """
         return Network(**({name: getattr(self, name) for name in signature(Network).parameters} | changes))
 
     @property
@@ -110,18 +123,37 @@ class Network(Immutable, Summarised):
 
     @cached_property
     def bias_period(self) -> float | None:
-        """The grid, if a connection takes the bias."""
+        """The ms between the spikes of the source `"bias"`, or None if no connection takes it."""
         return self.grid if any(c.source == BIAS for c in self.connections) else None
 
     @property
     def clock(self) -> float | None:
-        """The step in ms that it runs on by default. A grid that was given by hand for a bias is no such step."""
+        """The step in ms at which it runs by default, or None if it runs exactly.
+
+        This is the `grid`, except in a hand-built network that has a grid only to time its bias.
+        """
         return self.grid if self.training is not None or self.bias_period is None else None
 
     def size_of(self, source: str) -> int:
+        """The size of a source.
+
+        Args:
+            source: a population, `"input"` or `"bias"`.
+
+        Returns:
+            Its number of units.
+        """
         return self.n_inputs if source == INPUT else 1 if source == BIAS else self.populations[source].size
 
     def incoming(self, name: str) -> list[Connection]:
+        """The connections into a population.
+
+        Args:
+            name: of the population.
+
+        Returns:
+            Its connections, in the order in which they were given.
+        """
         return self._incoming[name]
 
     @cached_property
@@ -132,11 +164,19 @@ class Network(Immutable, Summarised):
         return incoming
 
     def is_recurrent(self, group: Sequence[str]) -> bool:
+        """Whether some populations feed themselves or each other.
+
+        Args:
+            group: their names.
+
+        Returns:
+            True if a connection both starts and ends among them.
+        """
         return any(c.source in group and c.target in group for c in self.connections)
 
     @cached_property
     def response_time(self) -> float:
-        """The ms in which the response to an input passes through the network, once round any cycle."""
+        """The ms that the response to an input takes to pass through the network, going once round any cycle."""
         passed = {INPUT: 0.0}
         for group in self.groups:
             arriving = [c for c in self.connections if c.target in group and c.source != BIAS]
@@ -150,10 +190,18 @@ class Network(Immutable, Summarised):
         return self.populations[name].cell.response_time + 10 * max([0, *(c.tau_s or 0 for c in self.incoming(name))])
 
     def accept(self, spikes: Spikes, duration: float | None = None) -> Spikes:
-        """The data as this network runs on it, or an error if it does not fit. Events on disk stay there.
+        """Fit data to this network, as `simulate` does first. Events on disk stay there.
 
-        Units and classes are matched by name. Open-ended samples run on for `response_time`, unless a `duration` in ms
-        is to replace theirs.
+        Args:
+            spikes: the input.
+            duration: in ms, if the run will replace the samples' own.
+
+        Returns:
+            The samples with their units and classes matched by name. Without `duration`, those that are open-ended
+                last `response_time` longer.
+
+        Raises:
+            EventsimError: if the data has other units, another crop or, by all signs, another unit of time.
         """
         if not self.n_inputs and not spikes.n_events:
             return spikes
@@ -178,12 +226,24 @@ class Network(Immutable, Summarised):
         return spikes if duration is not None else run_on(spikes, self.response_time)
 
     def readout_for(self, data: Any) -> Readout:
-        """The readout, with its classes numbered as `data` numbers them."""
+        """The readout for data that may number the classes otherwise than the training data did.
+
+        Args:
+            data: the input.
+
+        Returns:
+            The readout, whose classes are the labels that `data` has for them.
+        """
         numbered = self._classes_in(data) if isinstance(data, Spikes) else None
         return replace(self.readout, classes=numbered[0]) if numbered else self.readout
 
     def check_labels(self, data: Any, labels: NDArray[Any] | None) -> None:
-        """Refuse or point out labels that cannot mean the readout's classes."""
+        """Refuse, or warn of, labels that cannot mean the readout's classes, such as labels shifted by one.
+
+        Args:
+            data: the input.
+            labels: `[sample]`, or None.
+        """
         readout = self.readout_for(data)
         if readout.rule != "number" and labels is not None:
             stated = readout.classes is not None
@@ -194,7 +254,11 @@ class Network(Immutable, Summarised):
         return classes_as_numbered(tuple(names), spikes) if names else None
 
     def describe(self) -> dict[str, Any]:
-        """The main facts as plain data."""
+        """The main facts, as `eventsim info --json` prints them.
+
+        Returns:
+            A dictionary of the sizes, connections, readout and grid.
+        """
         return {
             "n_inputs": self.n_inputs,
             "populations": {name: population.size for name, population in self.populations.items()},
@@ -210,6 +274,11 @@ class Network(Immutable, Summarised):
         }
 
     def facts(self) -> dict[str, str]:
+        """The main facts, as `print` shows them.
+
+        Returns:
+            A line of text under each heading.
+        """
         facts = {"inputs": f"{self.n_inputs:,}"}
         facts |= {f"population {name}": f"{p.size:,} neurons, {p.cell}" for name, p in self.populations.items()}
         for number, c in enumerate(self.connections, 1):
@@ -267,12 +336,12 @@ def _usual_readout(name: str, population: Population) -> Readout:
 
 
 def _travel(connection: Connection) -> float:
-    """The longest delay, with room for a clock to round it up."""
+    """The longest delay in ms, plus a margin in case the clocked backend rounds it up."""
     return connection.max_delay + min(connection.max_delay, 5.0)
 
 
 def run_on(spikes: Spikes, time: float) -> Spikes:
-    """With each open-ended sample ``time`` ms longer."""
+    """With each open-ended sample `time` ms longer."""
     if spikes.open_ended is None:
         return spikes
     return spikes._with(durations=np.minimum(spikes.durations + time * spikes.open_ended, MAX_DURATION))

@@ -17,15 +17,20 @@ PerNeuron: TypeAlias = float | NDArray[np.float64]
 
 @dataclass(frozen=True, eq=False)
 class Adaptation(ReadOnlyArrays):
-    """What each of a neuron's own spikes leaves behind. Any number may instead be an array, `[neuron]`.
+    """Spike-triggered adaptation: each of a neuron's own spikes raises its threshold or changes its drive for a while.
+
+    Any number may instead be an array, `[neuron]`.
 
     Args:
-        tau: the time constant in ms with which it decays, also while the neuron is refractory.
+        tau: the time constant in ms with which the change decays, also while the neuron is refractory.
         threshold: what a spike adds to the threshold.
         drive: what a spike adds to dV/dt, per ms; below 0 to slow the neuron.
 
     Example:
-        >>> cell = es.LIF(adaptation=[es.Adaptation(tau=200.0, threshold=0.1)])
+        >>> cell = es.LIF(drive=0.1, adaptation=[es.Adaptation(tau=200.0, threshold=0.1)])
+        >>> fired = es.simulate(es.Network(0, {"out": es.Population(1, cell)}), duration=100.0)["out"]
+        >>> bool(np.diff(fired.times)[-1] > np.diff(fired.times)[0])
+        True
     """
 
     tau: PerNeuron
@@ -41,7 +46,7 @@ class Adaptation(ReadOnlyArrays):
 
 @dataclass(frozen=True, eq=False)
 class Cell(ReadOnlyArrays):
-    """What :class:`LIF` and :class:`LI` share: a leaky membrane behind a synaptic current."""
+    """What `LIF` and `LI` share: a leaky membrane behind a synaptic current."""
 
     tau_m: PerNeuron = 20.0
     tau_s: PerNeuron = 5.0
@@ -60,12 +65,20 @@ class Cell(ReadOnlyArrays):
         check_time_constants(np.append(self.tau_m, self.tau_s))
 
     def numbers(self) -> dict[str, PerNeuron]:
-        """The fields that are numbers or arrays."""
+        """The neuron's numeric parameters.
+
+        Returns:
+            By name, each a number or `[neuron]`.
+        """
         left_out = {"strict", "adaptation"} | ({"reset"} if isinstance(self.reset, str) else set())
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name not in left_out}
 
     def arrays(self) -> dict[str, Any]:
-        """The numbers that differ from neuron to neuron."""
+        """The parameters that differ from neuron to neuron, those of its adaptations included.
+
+        Returns:
+            By name, each `[neuron]`.
+        """
         adapting = {
             f"{name} of adaptation {k}": v for k, a in enumerate(self.adaptation) for name, v in vars(a).items()
         }
@@ -112,15 +125,47 @@ class Cell(ReadOnlyArrays):
         return np.where(self.tau_s > 0, 0.0, 1.0)
 
     def with_synapse(self, tau_s: PerNeuron | None) -> "Cell":
-        """The same membrane behind a synapse of `tau_s` ms; with None, behind its own."""
+        """The neuron as a connection with its own `tau_s` sees it, for that connection's `kernel` or `peak_time`.
+
+        Args:
+            tau_s: the synaptic time constant in ms, or None for the neuron's own.
+
+        Returns:
+            A cell with this `tau_m` and that `tau_s`.
+        """
         return self if tau_s is None else LI(self.tau_m, tau_s)
 
     def weight_from_current(self, current: ArrayLike, capacitance: float, tau_s: float | None = None) -> Any:
-        """The weight in mV of a synapse whose current starts at `current` pA, as in NEST, for `capacitance` in pF."""
+        """Convert a weight of NEST's `iaf_psc_exp`, which is the current at the start of a synapse's decay.
+
+        Args:
+            current: in pA; a number or an array.
+            capacitance: of the membrane, in pF.
+            tau_s: the connection's synaptic time constant in ms; by default the neuron's.
+
+        Returns:
+            The weight: the peak of the voltage in mV, shaped like `current`.
+
+        Example:
+            >>> float(es.LIF(tau_m=10.0, tau_s=0.5).weight_from_current(87.8, capacitance=250.0).round(3))
+            0.15
+        """
         return self._weight_from_slope(np.divide(current, capacitance), tau_s)
 
     def weight_from_step(self, step: ArrayLike, tau_s: float | None = None) -> Any:
-        """The weight of a synapse that adds `step` to g in Brian2's `dv/dt = (g - (v - rest)) / tau_m`."""
+        """Convert a weight of Brian2's `dv/dt = (g - (v - rest)) / tau_m`, which is what a spike adds to `g`.
+
+        Args:
+            step: of `g`, in the unit of the voltage; a number or an array.
+            tau_s: the time constant of `g` in ms; by default the neuron's `tau_s`.
+
+        Returns:
+            The weight: the peak of the voltage, shaped like `step`.
+
+        Example:
+            >>> float(es.LIF(tau_m=20.0, tau_s=5.0).weight_from_step(1.62).round(3))
+            0.255
+        """
         return self._weight_from_slope(np.multiply(step, self.leak_rate), tau_s)
 
     def _weight_from_slope(self, slope: Any, tau_s: float | None) -> Any:
@@ -129,17 +174,24 @@ class Cell(ReadOnlyArrays):
         return slope / gain
 
     def kernel(self, elapsed: ArrayLike) -> NDArray[np.float64]:
-        """The voltage `elapsed` ms after one input of weight 1: 0 before it, and 1 at its peak."""
+        """The voltage that one input of weight 1 adds.
+
+        Args:
+            elapsed: ms since the input; a number or an array.
+
+        Returns:
+            The voltage at each time: 0 before the input, and 1 at its peak.
+        """
         after = np.maximum(elapsed, 0.0)
         value = self.current_gain * response(self.leak_rate, self.current_rate, after)
         return np.where(np.greater_equal(elapsed, 0), value + self.jump_gain * np.exp(-self.leak_rate * after), 0.0)
 
     @property
     def response_time(self) -> float:
-        """The ms after its last input within which the neuron still answers it.
+        """The ms after its last input within which the neuron may still fire in answer.
 
-        By then a current has fallen to exp(-10). A neuron that subtracts may also have spikes to catch up on, which
-        its refractory time held back; what it had stored has then fallen to a twentieth.
+        This is ten times `tau_s`, by when the current has all but gone. A neuron that subtracts can still be over its
+        threshold when a refractory time ends, so it gets three times `tau_m` more, or at most 30 refractory times.
         """
         backlog = 3 * np.minimum(self.tau_m, 10 * self.refractory) * (self.reset_kind == "subtract")
         return float(np.max(10 * self.tau_s + backlog))
@@ -158,7 +210,9 @@ class Cell(ReadOnlyArrays):
 
 @dataclass(frozen=True, eq=False)
 class LI(Cell):
-    """A leaky integrator: a neuron that never fires, for a readout by voltage. Numbers are as for `LIF`.
+    """A leaky integrator: a neuron that never fires, for a readout by voltage.
+
+    Any number may instead be an array, `[neuron]`.
 
     Args:
         tau_m: membrane time constant in ms; `inf` for no leak.
@@ -227,7 +281,7 @@ class LIF(Cell):
 
 
 def response(leak_rate: ArrayLike, rate: ArrayLike, elapsed: ArrayLike) -> NDArray[np.float64]:
-    """What a current of 1 that decays at ``rate`` has added to V after ``elapsed`` ms, also for close or no rates."""
+    """What a current of 1 that decays at `rate` has added to V after `elapsed` ms, also for close or no rates."""
     slow, gap = np.minimum(leak_rate, rate), np.abs(np.subtract(rate, leak_rate))
     accumulated = np.where(gap > 0, -np.expm1(-gap * elapsed) / np.where(gap > 0, gap, 1.0), elapsed)
     return np.exp(-slow * elapsed) * accumulated
@@ -243,7 +297,7 @@ def check_time_constants(taus: Any) -> None:
 
 
 def several(given: Any, kind: type, name: str) -> tuple[Any, ...]:
-    """None, one or a list of ``kind``, as a tuple."""
+    """None, one or a list of `kind`, as a tuple."""
     items = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
     if not all(isinstance(item, kind) for item in items):
         raise EventsimError(f"{name} must be {kind.__name__}(...), or a list of them, not {given!r}")
@@ -251,7 +305,7 @@ def several(given: Any, kind: type, name: str) -> tuple[Any, ...]:
 
 
 def per_neuron(name: str, value: Any, allow_infinite: bool = False) -> PerNeuron:
-    """``value`` as a float, or as a read-only array with one float per neuron."""
+    """`value` as a float, or as a read-only array with one float per neuron."""
     array = np.array(value)
     if array.dtype.kind not in "iuf" or array.ndim > 1 or not array.size:
         raise EventsimError(f"{name} must be a number or a flat array with one number per neuron")

@@ -52,10 +52,18 @@ class Readout(ReadOnlyArrays):
 
     @property
     def needs_spikes(self) -> bool:
+        """Whether the rule reads spikes, and not voltages."""
         return self.rule in _OF_SPIKES
 
     def measure(self, spikes: Spikes) -> NDArray[Any]:
-        """`[sample, neuron]`: what a rule that needs spikes takes from those of its population."""
+        """Apply a rule that reads spikes.
+
+        Args:
+            spikes: those of the readout's population.
+
+        Returns:
+            `[sample, neuron]`: the spike counts, or for `"first_spike"` minus the first times in ms.
+        """
         if self.rule != "first_spike":
             return spikes.unit_counts()
         firsts = np.repeat(spikes.durations[:, None], spikes.n_units, axis=1)
@@ -63,17 +71,38 @@ class Readout(ReadOnlyArrays):
         return -firsts
 
     def check_size(self, n_neurons: int) -> None:
+        """Refuse a population that cannot be shared evenly among the classes.
+
+        Args:
+            n_neurons: its size.
+        """
         if self.classes is None or self._is_binary(n_neurons):
             return
         if not len(self.classes) or n_neurons % len(self.classes):
             raise EventsimError(f"the {n_neurons} readout neurons cannot be shared among {len(self.classes)} classes")
 
     def counts_each_neuron(self, n_neurons: int) -> bool:
-        """Whether the scores are the spike counts of so many neurons that a log should not hold them a second time."""
+        """Whether a log leaves the scores out, to save memory, and counts its spikes again when they are asked for.
+
+        Args:
+            n_neurons: the size of the readout's population.
+
+        Returns:
+            True if the scores are just the spike counts of many neurons.
+        """
         return self.rule == "count" and self.classes is None and n_neurons > _WIDEST_SCORES
 
     def scores(self, activity: Any, threshold: PerNeuron, durations: NDArray[np.float64]) -> Any:
-        """`[sample, class]` from what was measured of each neuron, `[sample, neuron]`."""
+        """Turn what each neuron did into a score for each class.
+
+        Args:
+            activity: `[sample, neuron]`: what the rule measured.
+            threshold: the neurons' own, which a single neuron's voltage must reach to choose the second class.
+            durations: `[sample]` in ms.
+
+        Returns:
+            `[sample, class]`.
+        """
         activity = np.asarray(activity, np.float64)
         n_samples, n_neurons = activity.shape
         if self.rule == "number":
@@ -87,14 +116,29 @@ class Readout(ReadOnlyArrays):
         return activity.reshape(n_samples, len(self.classes), n_neurons // len(self.classes)).mean(axis=2)
 
     def to_neurons(self, of_scores: NDArray[np.float64], n_neurons: int) -> NDArray[np.float64]:
-        """A gradient in the scores as one in what was measured of each neuron."""
+        """Carry a gradient back through `scores`.
+
+        Args:
+            of_scores: `[sample, class]`: the gradient of a loss with respect to the scores.
+            n_neurons: the size of the readout's population.
+
+        Returns:
+            `[sample, neuron]`: its gradient with respect to what the rule measured.
+        """
         if self._is_binary(n_neurons):
             return of_scores[:, 1:]
         voters = n_neurons // of_scores.shape[1]
         return np.repeat(of_scores, voters, axis=1) / voters
 
     def decide(self, scores: NDArray[np.float64]) -> NDArray[Any]:
-        """The label that each sample's scores stand for."""
+        """Choose the class with the highest score.
+
+        Args:
+            scores: `[sample, class]`.
+
+        Returns:
+            `[sample]`: the labels, or for the rule `"number"` the counts.
+        """
         if self.rule == "number":
             return scores[:, 0].astype(np.int64)
         winners = scores.argmax(axis=1)

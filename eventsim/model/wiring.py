@@ -19,9 +19,9 @@ PerSynapse: TypeAlias = float | Callable[[np.random.Generator, int], ArrayLike]
 
 
 class Wiring:
-    """Draws connections between populations, and makes the network of them.
+    """Draws random connections between populations, and makes a network of them.
 
-    Each method adds one `Connection`, and returns it. Its `weight` and `delay` (ms) are numbers, or functions such as
+    Each method but `network` adds one `Connection`. Its `weight` and `delay` are numbers, or functions such as
     `lambda rng, n: rng.normal(1.5, 0.1, n)` that give one for each of `n` synapses. A neuron may connect to itself.
 
     Args:
@@ -45,7 +45,19 @@ class Wiring:
         self, source: str, target: str, probability: float, weight: PerSynapse, delay: PerSynapse = 0.0,
         tau_s: float | None = None,
     ) -> Connection:  # fmt: skip
-        """Connect each pair at most once, with this `probability`."""
+        """Connect each pair of neurons at most once, independently of the others.
+
+        Args:
+            source: a population, or `"input"`.
+            target: a population.
+            probability: that a pair is connected.
+            weight: the peak of the voltage; a number, or a function that draws them.
+            delay: in ms; a number, or a function that draws them.
+            tau_s: the synaptic time constant in ms; by default the target's.
+
+        Returns:
+            The connection that was added.
+        """
         n_sources, n_targets = self._shape(source, target)
         if checked_number("probability", probability, least=0) > 1:
             raise EventsimError(f"a probability must lie from 0 to 1, not {probability}")
@@ -58,7 +70,19 @@ class Wiring:
         self, source: str, target: str, in_degree: int, weight: PerSynapse, delay: PerSynapse = 0.0,
         tau_s: float | None = None,
     ) -> Connection:  # fmt: skip
-        """Give each target `in_degree` synapses, from sources that are drawn with repeats."""
+        """Give every target neuron the same number of synapses, from sources that are drawn with repeats.
+
+        Args:
+            source: a population, or `"input"`.
+            target: a population.
+            in_degree: synapses per target neuron.
+            weight: the peak of the voltage; a number, or a function that draws them.
+            delay: in ms; a number, or a function that draws them.
+            tau_s: the synaptic time constant in ms; by default the target's.
+
+        Returns:
+            The connection that was added.
+        """
         n_sources, n_targets = shape = self._shape(source, target)
         _check_count(count := checked_whole("in_degree", in_degree, 0) * n_targets)
         sources = self._rng.integers(n_sources, size=count, dtype=np.int32)
@@ -69,7 +93,19 @@ class Wiring:
         self, source: str, target: str, total: int, weight: PerSynapse, delay: PerSynapse = 0.0,
         tau_s: float | None = None,
     ) -> Connection:  # fmt: skip
-        """Make `total` synapses, between pairs that are drawn with repeats."""
+        """Make a fixed number of synapses, between pairs that are drawn with repeats.
+
+        Args:
+            source: a population, or `"input"`.
+            target: a population.
+            total: how many synapses.
+            weight: the peak of the voltage; a number, or a function that draws them.
+            delay: in ms; a number, or a function that draws them.
+            tau_s: the synaptic time constant in ms; by default the target's.
+
+        Returns:
+            The connection that was added.
+        """
         n_sources, n_targets = self._shape(source, target)
         _check_count(checked_whole("total", total, 0))
         pairs = self._rng.integers(n_sources * n_targets, size=total, dtype=np.min_scalar_type(n_sources * n_targets))
@@ -79,7 +115,17 @@ class Wiring:
         return self._add(source, target, counts, targets, weight, delay, tau_s)
 
     def from_list(self, source: str, target: str, synapses: ArrayLike, tau_s: float | None = None) -> Connection:
-        """Make a synapse of each row of `synapses`: `(source index, target index, weight, delay)`. Pairs may repeat."""
+        """Make the synapses of a list. Pairs may repeat.
+
+        Args:
+            source: a population, or `"input"`.
+            target: a population.
+            synapses: `[synapse, 4]`, each row `(source index, target index, weight, delay in ms)`.
+            tau_s: the synaptic time constant in ms; by default the target's.
+
+        Returns:
+            The connection that was added.
+        """
         rows, shape = np.asarray(synapses, np.float64), self._shape(source, target)
         if rows.size and (rows.ndim != 2 or rows.shape[1] != 4):
             raise EventsimError(f"give a row of (source, target, weight, delay) for each synapse, not {rows.shape}")
@@ -92,7 +138,14 @@ class Wiring:
         return self._add(source, target, counts, targets.astype(np.int32), weights, delays, tau_s)
 
     def network(self, **options: Any) -> Network:
-        """The network so far. `options` are further arguments of `Network`, such as `readout`."""
+        """Make the network.
+
+        Args:
+            **options: further arguments of `Network`, such as `readout`.
+
+        Returns:
+            The populations with all connections added so far.
+        """
         return self._unconnected.replace(connections=self._connections, **options)
 
     def _shape(self, source: str, target: str) -> tuple[int, int]:

@@ -31,11 +31,21 @@ def raster(
     window: Window | None = None,
     color: str = BLUE,
 ) -> Axes:
-    """A mark for each event, or their density where they are too many. Samples lie end to end.
+    """Draw a mark for each event, or past 20,000 events their density. Samples lie end to end.
 
     Args:
+        data: a recording or a log.
+        ax: where to draw; by default in a new figure.
         population: of a log; by default the last.
-        window: the ms to show, counted from the start of the first sample.
+        window: `(start, stop)` in ms, counted from the start of the first sample.
+        color: any of matplotlib's.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> es.plot.raster(es.generate.moving_shapes(1, seed=0), window=(0, 50)).get_xlabel()
+        'time (ms)'
     """
     spikes = spikes_of(data, population)
     starts = np.append(0, np.cumsum(spikes.durations))
@@ -132,7 +142,23 @@ def frames(
     count: int = 10,
     window: Window | None = None,
 ) -> Axes:
-    """One sample of a camera as ``count`` frames of on minus off events. A feature map's channels are added up."""
+    """Draw one sample of a camera as frames of on minus off events. A feature map's channels are added up.
+
+    Args:
+        data: a recording or a log, whose units have a layout.
+        ax: where to draw; by default in a new figure.
+        population: of a log; by default the last.
+        sample: its index.
+        count: how many frames, from 1 to 100.
+        window: `(start, stop)` in ms; by default the whole sample.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> len(es.plot.frames(es.generate.moving_shapes(1, seed=0), count=4).images)
+        4
+    """
     spikes = spikes_of(data, population)
     if len(shape := spikes.unit_shape or ()) not in (2, 3):
         raise EventsimError(
@@ -166,7 +192,7 @@ def _checked_window(window: Window | None, duration: float) -> Window:
 def _laid_out(
     spikes: Spikes, starts: NDArray[np.float64], window: Window
 ) -> Iterator[tuple[NDArray[np.float64], NDArray[np.uint32]]]:
-    """Blocks of the times and units within ``window``, where each sample begins at its entry of ``starts``."""
+    """Blocks of the times and units within `window`, where each sample begins at its entry of `starts`."""
     for block in blocks(spikes):
         times = block.times + starts[block.samples]
         inside = slice(*np.searchsorted(times, window))

@@ -1,4 +1,4 @@
-"""The picture of a file, for ``eventsim plot``."""
+"""The picture of a file, for `eventsim plot`."""
 
 import inspect
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from eventsim.plot.style import checked_index, new_figure, picture_format, save,
 def draw_file(
     path: Path, output: Path, kind: str | None, source_dt: float | None, overwrite: bool, **options: Any
 ) -> str:
-    """Draw a recording, log or model to ``output``, and return the kind of picture. Options of None are left out."""
+    """Draw a recording, log or model to `output`, and return the kind of picture. Options of None are left out."""
     picture_format(output)
     check_output(output, "picture", overwrite, [path])
     is_network = saving.holds_model(path)

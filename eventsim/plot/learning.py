@@ -21,7 +21,20 @@ _MOST_CLASSES = 2000
 
 
 def learning_curve(classifier: Any, ax: Axes | None = None) -> Axes:
-    """The training error of each block, and any validation error, by epoch. Takes a classifier or its ``history_``."""
+    """Draw the training error by epoch, of each block if there are several, and any validation error.
+
+    Args:
+        classifier: a fitted one, or its `history_`.
+        ax: where to draw; by default in a new figure.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> tempotron = es.Tempotron(max_epochs=3, random_state=0).fit(es.generate.moving_shapes(8, seed=0))
+        >>> es.plot.learning_curve(tempotron).get_xlabel()
+        'epoch'
+    """
     history = getattr(classifier, "history_", classifier)
     if not isinstance(history, list) or not history:
         raise EventsimError("this model has no history of training to draw")
@@ -45,13 +58,23 @@ def learning_curve(classifier: Any, ax: Axes | None = None) -> Axes:
 def weights(
     model: Network | Any, ax: Axes | None = None, *, population: str | None = None, neurons: Sequence[int] | None = None
 ) -> Axes:
-    """The weights into a population: as receptive fields if their source has a layout, and else as a matrix.
+    """Draw the weights into a population: as receptive fields if their source has a layout, and else as a matrix.
 
     A camera's field is its on weights minus its off weights; other channels are added up.
 
     Args:
+        model: a `Network` or a fitted classifier.
+        ax: where to draw; by default in a new figure.
         population: by default the first.
-        neurons: by default up to 40, evenly spread.
+        neurons: their indices; by default up to 40, evenly spread.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> network = es.Network(5, {"out": es.Population(3)}, [es.Connection("input", "out", np.eye(5, 3))])
+        >>> es.plot.weights(network).get_ylabel()
+        'neuron of out'
     """
     network = as_network(model)
     name = population or network.order[0]
@@ -88,7 +111,20 @@ def weights(
 
 
 def confusion(log: Log | ArrayLike, ax: Axes | None = None, *, decisions: ArrayLike | None = None) -> Axes:
-    """How often each class was taken for each. Takes a log, or the true labels together with ``decisions``."""
+    """Draw how often each class was taken for each other.
+
+    Args:
+        log: of a run on labelled data; or the true labels, `[sample]`.
+        ax: where to draw; by default in a new figure.
+        decisions: `[sample]`, if `log` is the true labels.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> es.plot.confusion(["a", "b", "b"], decisions=["a", "b", "a"]).get_xlabel()
+        'decision (2 of 3 right)'
+    """
     labels, decided = (log.labels, log.decisions) if isinstance(log, Log) else (log, decisions)
     if labels is None or decided is None or np.shape(labels) != np.shape(decided) or not np.size(labels):
         raise EventsimError("a confusion matrix needs a label and a decision for each sample; run on labelled data")
@@ -133,6 +169,6 @@ def _spread_over(shape: tuple[int, ...]) -> list[int]:
 
 
 def _cropped(tiles: Any, fields: Any) -> Any:
-    """``tiles`` without the margins in which no field has a weight, so that a small kernel fills its picture."""
+    """`tiles` without the margins in which no field has a weight, so that a small kernel fills its picture."""
     rows, columns = np.nonzero(fields.any(axis=(0, 1)))
     return tiles[:, rows.min() : rows.max() + 1, columns.min() : columns.max() + 1] if len(rows) else tiles

@@ -30,7 +30,7 @@ def color_of(number: int) -> str:
 
 
 def prepared(ax: Axes | None, size: tuple[float, float] = (8, 4)) -> Axes:
-    """``ax``, or the axes of a new pyplot figure."""
+    """`ax`, or the axes of a new pyplot figure."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -74,7 +74,7 @@ def checked_index(name: str, index: int, count: int) -> int:
 
 
 def draw_tiles(ax: Axes, tiles: NDArray[np.float64], captions: Sequence[str], label: str, signed: bool) -> Axes:
-    """``[tile, y, x]`` as a sheet of small images on one colour scale."""
+    """`[tile, y, x]` as a sheet of small images on one colour scale."""
     count, height, width = tiles.shape
     rows = max(1, round(math.sqrt(count * width / height / 2.2)))
     columns = -(-count // rows)
@@ -101,7 +101,19 @@ def picture_format(path: PathLike) -> str:
 
 
 def save(path: PathLike, drawing: Axes | Figure, dpi: float = 150, *, overwrite: bool = False) -> None:
-    """Write a figure, or the one that holds some axes, whole or not at all. The suffix picks the format."""
+    """Write a picture, whole or not at all.
+
+    Args:
+        path: its suffix picks the format: PNG, PDF, SVG, JPEG or WebP.
+        drawing: a figure, or any axes of it.
+        dpi: pixels per inch.
+        overwrite: replace any file. By default only a picture that eventsim drew is replaced.
+
+    Example:
+        >>> es.plot.save("raster.png", es.plot.raster(es.generate.moving_shapes(1, seed=0)))
+        >>> Path("raster.png").exists()
+        True
+    """
     figure: Any = drawing.figure
     suffix = picture_format(path)
     check_output(path, "picture", overwrite)

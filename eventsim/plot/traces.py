@@ -24,12 +24,24 @@ def voltages(
     neurons: Sequence[int] | None = None,
     threshold: float | None = None,
 ) -> Axes:
-    """The voltages that ``simulate`` recorded, with each neuron's spikes marked along the top.
+    """Draw the voltages that `simulate` recorded, with each neuron's spikes marked along the top.
 
     Args:
+        log: of a run with `record` and `record_times`.
+        ax: where to draw; by default in a new figure.
         population: by default the last that has voltages.
-        neurons: by default the first six that were recorded.
-        threshold: where to draw a dashed line.
+        sample: its index.
+        neurons: their indices in the population; by default the first six that were recorded.
+        threshold: the voltage at which to draw a dashed line.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> network = es.Network(0, {"out": es.Population(1, es.LIF(drive=0.1))})
+        >>> log = es.simulate(network, duration=50.0, record=["out"], record_times=np.arange(50.0))
+        >>> es.plot.voltages(log, threshold=1.0).get_ylabel()
+        'voltage in out'
     """
     recorded = getattr(log, "voltages", {})
     name = population or next(reversed(recorded), "")
@@ -70,9 +82,21 @@ def draw_trace(
 
 
 def tempotron(classifier: Any, sample: Spikes, ax: Axes | None = None, *, neuron: int | None = None) -> Axes:
-    """A tempotron's voltage and its derivative on one sample, against the threshold, with the peak marked.
+    """Draw a tempotron's voltage and its derivative on one sample, against the threshold, with the peak marked.
 
-    ``neuron`` is by default the one with the highest peak. The voltages of the others are drawn faintly.
+    Args:
+        classifier: a fitted `Tempotron`.
+        sample: one sample, such as `spikes[0]`.
+        ax: where to draw; by default in a new figure.
+        neuron: its index; by default the one with the highest peak. The others are drawn faintly.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> spikes = es.generate.moving_shapes(8, seed=0)
+        >>> es.plot.tempotron(es.Tempotron(max_epochs=3, random_state=0).fit(spikes), spikes[0]).get_ylabel()
+        'voltage'
     """
     peak_times, peaks = (each[0] for each in classifier.peak(sample))
     chosen = int(peaks.argmax()) if neuron is None else checked_index("neuron", neuron, len(peaks))

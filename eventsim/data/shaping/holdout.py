@@ -27,7 +27,7 @@ class _Lineup(NamedTuple):
 
 
 def held_out(n_samples: int, labels: Column, recordings: Column, fraction: float, seed: int) -> NDArray[np.bool_]:
-    """A mask of about ``fraction`` of the samples."""
+    """A mask of about `fraction` of the samples."""
     random = np.random.default_rng(seed)
     line = _lineup(n_samples, labels, recordings, 2, random)
     n_held = round(fraction * line.length)
@@ -41,7 +41,7 @@ def held_out(n_samples: int, labels: Column, recordings: Column, fraction: float
 
 
 def fold_numbers(n_samples: int, labels: Column, recordings: Column, n_folds: int, seed: int) -> NDArray[np.int64]:
-    """The fold, from 0 to ``n_folds - 1``, in which each sample is held out."""
+    """The fold, from 0 to `n_folds - 1`, in which each sample is held out."""
     line = _lineup(
         n_samples, labels, recordings, checked_whole("n_folds", n_folds, least=2), np.random.default_rng(seed)
     )

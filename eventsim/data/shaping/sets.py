@@ -20,9 +20,21 @@ Data = TypeVar("Data", Spikes, Log)
 
 
 def join(parts: Iterable[Spikes]) -> Spikes:
-    """The samples of all ``parts`` in order, holding one part at a time.
+    """Put recordings one after the other, holding only one in memory at a time.
 
-    Units are matched by the source's ids, or by pixel, or else by index; a part that lacks one is silent there.
+    Units are matched by the source's ids, or by pixel, or else by index. A part that lacks a unit is silent there.
+
+    Args:
+        parts: the `Spikes` to join; a generator will do.
+
+    Returns:
+        All their samples in order, over the units of all parts.
+
+    Example:
+        >>> parts = [es.Spikes.from_samples([([1.0], [0])], unit_ids=[name]) for name in ("a", "b")]
+        >>> es.join(parts).unit_counts()
+        array([[1, 0],
+               [0, 1]])
     """
     parts = iter(parts)
     if (first := next(parts, None)) is None:
@@ -46,7 +58,23 @@ def join(parts: Iterable[Spikes]) -> Spikes:
 
 
 def split(data: Data, fraction: float, seed: int = 0) -> tuple[Data, Data]:
-    """``(rest, held_out)``, with ``fraction`` of the samples held out at random and each class in proportion."""
+    """Hold out samples at random, with each class in proportion and the pieces of each recording together.
+
+    Where there are too few recordings to spare one, the end of each is held out instead, with a warning.
+
+    Args:
+        data: `Spikes` or a `Log`.
+        fraction: the share to hold out, such as 0.2.
+        seed: of the choice.
+
+    Returns:
+        `(rest, held_out)`, each with its samples in their original order.
+
+    Example:
+        >>> train, test = es.split(es.generate.moving_shapes(20, seed=0), 0.2)
+        >>> len(train), len(test)
+        (16, 4)
+    """
     n_samples = data.n_samples if isinstance(data, Log) else len(data)
     if not 0 < fraction < 1:
         raise EventsimError(f"the part to hold out is a fraction, such as 0.2 for 20%, not {fraction:g}")
@@ -74,7 +102,18 @@ def folds(spikes: Spikes, n_folds: int = 5, seed: int = 0) -> list[tuple[NDArray
 
 
 def drop_empty(spikes: Spikes) -> Spikes:
-    """Only the samples that have an event."""
+    """Leave out silent samples.
+
+    Args:
+        spikes: the samples.
+
+    Returns:
+        Those that have an event.
+
+    Example:
+        >>> len(es.drop_empty(es.Spikes.from_samples([([1.0], [0]), ([], [])])))
+        1
+    """
     return spikes[spikes.counts > 0]
 
 

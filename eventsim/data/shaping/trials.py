@@ -26,15 +26,38 @@ _LOWEST_RATE = 0.05
 
 
 def cut_window(spikes: Spikes, start: float, stop: float) -> Spikes:
-    """Each sample from ``start`` to ``stop`` ms."""
+    """Keep the same stretch of every sample.
+
+    Args:
+        spikes: the samples.
+        start: in ms from the start of each sample; included.
+        stop: likewise; not included.
+
+    Returns:
+        Samples whose times count from `start`.
+
+    Example:
+        >>> es.cut_window(es.Spikes.from_samples([([5.0, 12.0, 20.0], [0, 0, 0])]), 10.0, 20.0).times
+        array([2.])
+    """
     start, stop = _checked_window((start, stop))
     return _cut(spikes, np.arange(len(spikes)), np.full(len(spikes), start), np.full(len(spikes), stop))
 
 
 def cut_periods(spikes: Spikes, period: float, window: Sequence[float] | None = None) -> Spikes:
-    """One sample for every ``period`` ms of each sample, with its label; of each period, only ``window`` if given.
+    """Cut each sample into consecutive pieces of equal length.
 
-    A last period that the recording does not fill has the same duration as the others.
+    Args:
+        spikes: the samples, such as one long recording.
+        period: in ms. A last period that the recording does not fill lasts as long as the others.
+        window: `(start, stop)` in ms from the start of each period, to keep only that part.
+
+    Returns:
+        One sample per period, with the label of its recording. `split` and `folds` keep a recording's pieces together.
+
+    Example:
+        >>> es.cut_periods(es.Spikes.from_samples([([5.0, 12.0, 14.0], [0, 0, 0])], duration=30.0), 10.0).counts
+        array([1, 2, 0])
     """
     period = checked_time("period", period)
     counts = np.ceil(spikes.durations / period * (1.0 - INSTANT))
@@ -59,13 +82,22 @@ def cut_trials(
     window: Sequence[float] | None = None,
     labels: ArrayLike | None = None,
 ) -> Spikes:
-    """One sample per trial of a continuous recording. Trials may overlap.
+    """Cut trials from a continuous recording. They may overlap.
 
     Args:
-        starts: in ms on the source's clock, which is the recording's own time plus its origin.
-        stops: where each trial ends, on the same clock.
-        window: instead of ``stops``, ``(start, stop)`` in ms around each of ``starts``.
-        labels: one per trial.
+        spikes: one sample.
+        starts: `[trial]` in ms on the source's clock, which is the recording's own time plus its origin.
+        stops: `[trial]`: where each ends, on the same clock.
+        window: instead of `stops`, `(start, stop)` in ms around each of `starts`.
+        labels: `[trial]`.
+
+    Returns:
+        One sample per trial, with times from its own start. `split` and `folds` keep overlapping trials together.
+
+    Example:
+        >>> recording = es.Spikes.from_samples([([95.0, 110.0, 320.0], [0, 0, 0])], duration=500.0)
+        >>> es.cut_trials(recording, [100.0, 300.0], window=(-10.0, 50.0), labels=["a", "b"]).times
+        array([ 5., 20., 30.])
     """
     if len(spikes) != 1:
         raise EventsimError(
@@ -98,7 +130,7 @@ def cut_trials(
 
 
 def _recording_numbers(spikes: Spikes) -> NDArray[np.int64]:
-    """A number for each sample's recording. It follows from the events, so it still holds after files are joined."""
+    """A number for each sample's recording. It is a hash of the events, so it stays distinct when files are joined."""
     if spikes.recordings is not None:
         return spikes.recordings
     sums = spikes.durations.view(np.int64).copy()
@@ -143,7 +175,7 @@ def _cut(
     durations: float | None = None,
     **changes: Any,
 ) -> Spikes:
-    """New sample ``i`` is ``[starts[i], stops[i])`` of sample ``sources[i]``."""
+    """New sample `i` is `[starts[i], stops[i])` of sample `sources[i]`."""
     lengths = since(stops, starts) if durations is None else np.full(len(starts), durations)
     # An event that is on an edge up to rounding counts as on it.
     first_keys, end_keys = (keys_of(sources, edges - np.abs(edges) * INSTANT) for edges in (starts, stops))

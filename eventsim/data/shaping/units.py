@@ -1,4 +1,4 @@
-"""Selecting and merging units. A sensor's units are ``[polarity, y, x]``."""
+"""Selecting and merging units. A sensor's units are `[polarity, y, x]`."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,20 @@ _WHOLE = (0, 0, 1)  # the viewport of a sensor that is neither cropped nor downs
 
 
 def select_units(spikes: Spikes, ids: Iterable[Any]) -> Spikes:
-    """Only these units, in this order. They are named by the source's ids where it has any, else by index."""
+    """Keep some of the units.
+
+    Args:
+        spikes: the samples.
+        ids: the units to keep: the source's ids where `spikes` has `unit_ids`, else indices.
+
+    Returns:
+        The events of those units, which are numbered from 0 in the order of `ids`, and keep `ids` as their names.
+
+    Example:
+        >>> chosen = es.select_units(es.Spikes.from_samples([([1.0, 2.0, 3.0], [0, 1, 2])]), [2, 0])
+        >>> chosen.units.tolist(), chosen.unit_ids.tolist()
+        ([1, 0], [2, 0])
+    """
     known = ids_of(spikes)
     index_of = {str(name): i for i, name in enumerate(distinct_ids(spikes))}
     chosen: dict[int, None] = {}
@@ -35,7 +48,22 @@ def select_units(spikes: Spikes, ids: Iterable[Any]) -> Spikes:
 
 
 def crop(spikes: Spikes, x: int, y: int, width: int, height: int) -> Spikes:
-    """The region of a sensor whose first pixel is ``(x, y)``."""
+    """Keep a rectangle of a sensor.
+
+    Args:
+        spikes: events with a `unit_shape` of `(polarity, y, x)` or `(y, x)`.
+        x: the first column to keep.
+        y: the first row to keep.
+        width: in pixels.
+        height: in pixels.
+
+    Returns:
+        The events inside, on a smaller sensor whose `viewport` records where it lay.
+
+    Example:
+        >>> es.crop(es.generate.moving_shapes(2, seed=0), x=4, y=2, width=8, height=10).unit_shape
+        (2, 10, 8)
+    """
     channels, rows, columns = _sensor(spikes)
     if not (0 <= x < x + width <= columns and 0 <= y < y + height <= rows):
         raise EventsimError(f"{width} x {height} pixels from ({x}, {y}) do not fit the sensor of {columns} x {rows}")
@@ -48,7 +76,19 @@ def crop(spikes: Spikes, x: int, y: int, width: int, height: int) -> Spikes:
 
 
 def downsample(spikes: Spikes, factor: int) -> Spikes:
-    """Each square of ``factor`` pixels a side as one unit, which has all their events."""
+    """Merge each square of pixels into one unit, which gets all their events.
+
+    Args:
+        spikes: events with a `unit_shape` of `(polarity, y, x)` or `(y, x)`.
+        factor: the side of a square, in pixels.
+
+    Returns:
+        The same events on a coarser sensor.
+
+    Example:
+        >>> es.downsample(es.generate.moving_shapes(2, seed=0), 4).unit_shape
+        (2, 4, 4)
+    """
     if not isinstance(factor, Integral) or factor < 1:
         raise EventsimError(f"the downsampling factor must be a whole number above 0, not {factor}")
     channels, rows, columns = _sensor(spikes)
@@ -60,7 +100,18 @@ def downsample(spikes: Spikes, factor: int) -> Spikes:
 
 
 def merge_polarities(spikes: Spikes) -> Spikes:
-    """One unit per pixel."""
+    """Give a pixel's on and off events to one unit.
+
+    Args:
+        spikes: events with a `unit_shape` of `(polarity, y, x)`.
+
+    Returns:
+        The same events, with the shape `(1, y, x)`.
+
+    Example:
+        >>> es.merge_polarities(es.generate.moving_shapes(2, seed=0)).unit_shape
+        (1, 16, 16)
+    """
     channels, rows, columns = _sensor(spikes)
     targets = np.tile(np.arange(rows * columns), channels)
     return _mapped(spikes, targets, n_units=rows * columns, unit_shape=(1, rows, columns))
@@ -69,7 +120,7 @@ def merge_polarities(spikes: Spikes) -> Spikes:
 def side_by_side(parts: Sequence[Spikes], delays: Sequence[float] | None = None) -> Spikes:
     """The events of several sources over the same samples, with their units numbered one source after the other.
 
-    With ``delays``, in ms, they are those that arrive before each sample ends.
+    With `delays`, in ms, they are those that arrive before each sample ends.
     """
     first, delays = parts[0], delays or [0.0] * len(parts)
     if len(parts) == 1 and not delays[0]:
@@ -105,7 +156,7 @@ def _sensor(spikes: Spikes) -> tuple[int, ...]:
 
 
 def _mapped(spikes: Spikes, targets: NDArray[Any], **units: Any) -> Spikes:
-    """Unit ``i`` becomes ``targets.flat[i]``."""
+    """Unit `i` becomes `targets.flat[i]`."""
     if not units["n_units"]:
         raise EventsimError("select at least one unit")
     collector = Collector(is_graded(spikes))
