@@ -1,6 +1,7 @@
 """Networks and recordings for the tests: the worked cases, and seeded random ones."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
@@ -8,7 +9,13 @@ from scipy import sparse
 import eventsim as es
 
 
+def worked_cases(name):
+    """Right answers that were computed apart from eventsim: "networks" or "peaks"."""
+    return json.loads((Path(__file__).parent / "worked" / f"{name}.json").read_text())
+
+
 def load_cases(shared, name):
+    """Those of the outside test data."""
     return json.loads((shared / "cases" / f"{name}.json").read_text())
 
 

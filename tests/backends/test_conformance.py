@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import reference
 import torch
-from cases import assert_same_spikes, by_unit, load_cases, network_case, one_layer, random_network, random_spikes
+from cases import assert_same_spikes, by_unit, network_case, one_layer, random_network, random_spikes, worked_cases
 from scipy import sparse
 from torch.nn import functional
 
@@ -92,15 +92,15 @@ def test_a_convolution_acts_as_torchs_does(run, layout, dt, tau_m):
     np.testing.assert_allclose(logs[0].voltages["out"].values, logs[1].voltages["out"].values, atol=1e-12)
 
 
-def test_worked_cases_on_the_event_backend(shared):
-    for name, case in load_cases(shared, "networks").items():
+def test_worked_cases_on_the_event_backend():
+    for name, case in worked_cases("networks").items():
         log = es.simulate(*network_case(case))
         for population, expected in case["expected"].items():
             assert_same_spikes(log[population], *columns(expected), 1e-6 if name == "one-hour-in" else 1e-9)
 
 
-def test_worked_cases_on_the_clocked_backend(shared):
-    cases = load_cases(shared, "networks")
+def test_worked_cases_on_the_clocked_backend():
+    cases = worked_cases("networks")
     del cases["one-hour-in"]
     case = cases.pop("jump-layers-on-a-grid")
     log = es.simulate(*network_case(case), dt=0.1, **CLOCKED)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cases import load_cases, one_layer, random_spikes
+from cases import one_layer, random_spikes, worked_cases
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV, cross_val_score, permutation_test_score
@@ -16,8 +16,8 @@ def pattern(times, duration=3000.0):
     return es.Spikes.from_samples([(times, range(len(times)))], len(times), duration)
 
 
-def test_worked_peaks(shared):
-    for case in load_cases(shared, "peaks"):
+def test_worked_peaks():
+    for case in worked_cases("peaks"):
         tempotron = es.Tempotron.from_weights(case["weights"], case["tau_m"], case["tau_s"])
         time, height = tempotron.peak(pattern(case["times"], max(case["times"]) + 200))
         assert (time.item(), height.item()) == pytest.approx((case["t_max"], case["v_max"]), rel=1e-15, abs=1e-9)
