@@ -21,6 +21,17 @@ def panels(*widths, height=3.2):
     return figure.subplots(1, len(widths), width_ratios=widths, squeeze=False)[0]
 
 
+def pulsed_network():
+    """Excitatory and inhibitory neurons in noise, of which the first get a pulse of drive."""
+    cell, noise = es.LIF(tau_s=0.0, threshold=20.0, reset=10.0, refractory=2.0), es.Poisson(rate=10_000.0, weight=0.1)
+    excitatory = es.Population(800, cell, background=noise, stimulus=es.Steps([150.0, 220.0], [0.5, 0.0]))
+    wiring = es.Wiring({"excitatory": excitatory, "inhibitory": es.Population(200, cell, background=noise)})
+    for target in ("excitatory", "inhibitory"):
+        wiring.with_in_degree("excitatory", target, 80, weight=0.1, delay=1.5)
+        wiring.with_in_degree("inhibitory", target, 20, weight=-0.5, delay=1.5)
+    return wiring.network()
+
+
 def pictures(train, test, epochs):
     """Each picture with its name."""
     sample = test[0]
@@ -42,6 +53,8 @@ def pictures(train, test, epochs):
     log = es.simulate(layer, sample, record=["layer"], record_times=np.arange(0, sample.durations[0], 0.2))
     firing = np.unique(log["layer"].units)[:2]
     yield "voltages", es.plot.voltages(log, *panels(9), neurons=firing, threshold=1.0)
+
+    yield "activity", es.plot.activity(es.simulate(pulsed_network(), duration=300.0), *panels(9, height=4))
 
     report = es.compare(tempotron, test, dt=[20.0, 10.0, 5.0, 2.0, 1.0, 0.5, 0.2])
     yield "steps", figures.error_against_step(report)
@@ -67,9 +80,11 @@ def main():
         train, test = (es.generate.moving_shapes(40 if arguments.quick else 400, seed) for seed in (0, 1))
     folder = arguments.folder or Path(tempfile.mkdtemp(prefix="eventsim-pictures-"))
     folder.mkdir(parents=True, exist_ok=True)
-    for name, drawing in pictures(train, test, 3 if arguments.quick else 30):
+    drawings = dict(pictures(train, test, 3 if arguments.quick else 30))
+    for name, drawing in drawings.items():
         es.plot.save(folder / f"{name}.png", drawing, dpi=110)
         print(f"wrote {folder / name}.png")
+    return drawings
 
 
 if __name__ == "__main__":

@@ -1,0 +1,98 @@
+"""The examples in their quick mode, and what each must find."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    """Run an example with `--quick` in an empty folder. Returns what its `main` does."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, "--quick", *arguments])
+        return runpy.run_path(str(EXAMPLES / f"{name}.py"))["main"]()
+
+    return run
+
+
+def is_drawn(path):
+    return imread(path)[..., :3].std() > 0.05
+
+
+def test_every_example_has_a_test():
+    assert [path.stem for path in sorted(EXAMPLES.glob("*.py")) if f"test_{path.stem}" not in globals()] == []
+
+
+def test_clue_features(example):
+    spikes_per_feature = example("clue_features")
+    clues, distractors = spikes_per_feature[:3], spikes_per_feature[3:]
+    assert min(clues) > 0.7
+    assert clues[2] > clues[0] + 0.7  # they deserve three spikes and one
+    assert max(distractors) < 0.3
+    assert is_drawn("clue_features.png")
+
+
+def test_cross_validate(example):
+    tempotron, ell, voting = example("cross_validate")
+    assert min(tempotron, ell) > 0.75  # chance is a quarter
+    assert voting > 0.9
+
+
+def test_latency_capacity(example):
+    epochs = example("latency_capacity")
+    assert np.max([epochs[0.2], epochs[0.6]]) < 50  # far below capacity, every set is soon learned
+    assert 1 < np.median(epochs[0.2]) < np.median(epochs[0.6])
+    assert is_drawn("latency_capacity.png")
+
+
+def test_mnist_ell(example):
+    assert example("mnist_ell") > 0.95
+
+
+def test_own_torch_loop(example):
+    errors, accuracy = example("own_torch_loop")
+    assert min(errors[0]) > 0.3
+    assert max(errors[-1]) < 0.1
+    assert accuracy >= 0.9
+
+
+def test_pictures(example):
+    drawings = example("pictures", "drawn")
+    assert sorted(drawings) == [
+        "activity",
+        "camera",
+        "divergence",
+        "learning",
+        "steps",
+        "tempotron",
+        "voltages",
+        "weights",
+    ]
+    assert all(is_drawn(f"drawn/{name}.png") for name in drawings)
+    assert (len(drawings["camera"].images), len(drawings["weights"].images)) == (8, 4)  # frames, and classes
+    assert re.fullmatch(r"decision \(\d+ of 40 right\)", drawings["learning"].get_xlabel())
+
+
+def test_spike_jitter(example):
+    plain, hardened = example("spike_jitter")  # the error by ms of jitter
+    assert plain[0] == hardened[0] == 0
+    assert plain[1] < plain[8] < plain[20]
+    assert plain[20] > 0.3
+    assert hardened[12] < plain[12]
+    assert is_drawn("spike_jitter.png")
+
+
+@pytest.mark.filterwarnings("ignore:ELL has not learned")  # BELL at the low rate, as the example means to show
+def test_three_rules(example):
+    ell, fell, slow_bell, bell = example("three_rules").values()
+    assert min(ell, fell, bell) > 0.6  # chance is a tenth
+    assert slow_bell < bell
