@@ -71,8 +71,12 @@ if arguments.nmnist:
         row(f"N-MNIST, 2312-128-10, a sample, {name}", shown(ours), shown(peer), f"{peer / ours:.1f}x", share)
 points = es.generate.yin_yang(4992, seed=0)
 peer = float(run_peer(arguments.peers, "jaxsnn_yinyang", {})["seconds"]) if arguments.peers else np.nan
-for name, delays in (("no delays", False), ("learning delays", True)):
-    seconds, network = epoch_of(points, 6, hidden=[100], batch_size=64, delays=delays)
+for name, settings in (
+    ("the peer's model: one spike a neuron, no delays", {"reset": "shunt", "delays": False}),
+    ("any number of spikes", {"delays": False}),
+    ("any number of spikes, learning delays", {}),
+):
+    seconds, network = epoch_of(points, 6, hidden=[100], batch_size=64, **settings)
     theirs = shown(peer) if arguments.peers else ""
     share = backward_share(network, points[:1000])
     row(f"Yin-Yang, 5-100-3, an epoch, {name}", shown(seconds), theirs, f"{peer / seconds:.1f}x", share)

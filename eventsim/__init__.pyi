@@ -59,6 +59,7 @@ from .model.network import Network as Network
 from .model.neuron import LI as LI
 from .model.neuron import LIF as LIF
 from .model.neuron import Adaptation as Adaptation
+from .model.plasticity import STDP as STDP
 from .model.population import Poisson as Poisson
 from .model.population import Population as Population
 from .model.population import Steps as Steps

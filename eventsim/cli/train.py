@@ -70,7 +70,7 @@ def eventprop(
     recurrent: Annotated[bool | None, _option("Connect each layer to itself too.", "--recurrent")] = None,
     tau_m: Annotated[float | None, _option("Membrane time constant in ms. Default: from the data.")] = None,
     tau_s: TauS = None,
-    reset: Annotated[str | None, _option("'subtract', or a voltage. Use 0 for a model to export as NIR.")] = None,
+    reset: Annotated[str | None, _option("'subtract', 'shunt' or a voltage. Use 0 to export to NIR.")] = None,
     readout: Annotated[str | None, _option("The output voltage that decides: mean or peak.")] = None,
     dropout: Annotated[float | None, _option("The share of input events left out. Default: from the data.")] = None,
     learning_rate: Rate = None,
@@ -87,7 +87,7 @@ def eventprop(
 ) -> None:
     """A deep network of exact neurons, trained by the exact gradient in its weights and delays."""
     sizes = [_number("hidden", size) for size in "-".join(hidden).split("-")] if hidden else None
-    _train(context, hidden=sizes, reset=reset if reset in (None, "subtract") else _number("reset", reset))
+    _train(context, hidden=sizes, reset=reset if reset in (None, "subtract", "shunt") else _number("reset", reset))
 
 
 @train.command(cls=_Command)

@@ -47,6 +47,9 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         decisions: `[sample]`: the label decided on.
         voltages: the recorded voltages by population.
         settings: how the log was made: backend, step, roundings, sources.
+        network: the `Network`, with its plastic weights as they were at the end of the last sample.
+        weights: for the number of each plastic connection, its `values` at the times of `record_weights`, as
+            `[sample, time, ...]`.
 
     Example:
         >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
@@ -60,6 +63,8 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
     decisions: NDArray[Any] | None
     voltages: dict[str, Voltages]
     settings: dict[str, Any]
+    network: Any
+    weights: dict[int, NDArray[np.float64]]
 
     def __init__(
         self,
@@ -68,11 +73,14 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         decisions: NDArray[Any] | None = None,
         voltages: Mapping[str, Voltages] | None = None,
         settings: Mapping[str, Any] | None = None,
+        network: Any = None,
+        weights: Mapping[int, NDArray[np.float64]] | None = None,
     ) -> None:
         if len({len(spikes) for spikes in populations.values()}) != 1:
             raise EventsimError("a log needs at least one population, and the same samples in each")
         self._set(populations=dict(populations), stored_scores=scores, decisions=decisions)
         self._set(voltages=dict(voltages or {}), settings=dict(settings or {}))
+        self._set(network=network, weights=dict(weights or {}))
 
     @property
     def scores(self) -> NDArray[np.float64] | None:
@@ -91,8 +99,8 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         Returns:
             The new log.
         """
-        kept = {name: getattr(self, name) for name in ("populations", "decisions", "voltages", "settings")}
-        kept["scores"] = self.stored_scores
+        names = ("populations", "decisions", "voltages", "settings", "network", "weights")
+        kept = {name: getattr(self, name) for name in names} | {"scores": self.stored_scores}
         return Log(**(kept | changes))
 
     def __getitem__(self, population: str) -> Spikes:
@@ -143,6 +151,7 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             scores=self.stored_scores[rows] if isinstance(self.stored_scores, np.ndarray) else self.stored_scores,
             decisions=None if self.decisions is None else self.decisions[rows],
             voltages={name: replace(trace, values=trace.values[rows]) for name, trace in self.voltages.items()},
+            weights={k: values[rows] for k, values in self.weights.items()},
         )
 
     def load(self) -> Log:
@@ -174,7 +183,7 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             logs: at least one.
 
         Returns:
-            All their samples in order, with the settings of the first.
+            All their samples in order, with the settings of the first and the network of the last.
         """
         first, *others = logs
         if not others:
@@ -189,9 +198,15 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             name: replace(trace, values=np.concatenate([log.voltages[name].values for log in parts]))
             for name, trace in first.voltages.items()
         }
+        weights = {k: np.concatenate([log.weights[k] for log in parts]) for k in first.weights}
         populations = {name: Spikes.concatenate(log[name] for log in parts) for name in first}
         return first.replace(
-            populations=populations, scores=joined("stored_scores"), decisions=joined("decisions"), voltages=voltages
+            populations=populations,
+            scores=joined("stored_scores"),
+            decisions=joined("decisions"),
+            voltages=voltages,
+            network=parts[-1].network,
+            weights={k: np.concatenate([log.weights[k] for log in parts]) for k in first.weights},
         )
 
     def describe(self) -> dict[str, Any]:

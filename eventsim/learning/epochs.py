@@ -35,8 +35,8 @@ class Checkpoint:
         self.saved = saved = read_classifier_state(path)
         if saved is None or saved.fitted.get("job") != self._job:
             raise EventsimError(f"{path} is not a checkpoint of this data and these settings; choose another path")
-        if len(saved.fitted["history_"]) > classifier.max_epochs:
-            raise EventsimError(f"{path} has already had more than max_epochs={classifier.max_epochs} epochs")
+        if len(saved.fitted["history_"]) > classifier.max_epochs_:
+            raise EventsimError(f"{path} has already had more than max_epochs={classifier.max_epochs_} epochs")
 
     def write(self, network: Network, state: ClassifierState) -> None:
         assert self.path is not None
@@ -53,21 +53,25 @@ class Trainer(NamedTuple):
 
 
 class BatchClassifier(Classifier):
-    max_epochs: int
+    max_epochs: Any
+    max_epochs_: int
     batch_size: int
     seed_: int
 
     def _begin(self, path: PathLike | None, data: Any, labels: NDArray[Any]) -> Checkpoint:
         checked_whole("batch_size", self.batch_size)
-        checked_whole("max_epochs", self.max_epochs, least=0)
+        self.max_epochs_ = checked_whole("max_epochs", self._most_epochs(len(labels)), least=0)
         checkpoint = Checkpoint(path, self, data, labels)
         saved = checkpoint.saved
         self.seed_, self.history_ = (saved.fitted["seed_"], saved.fitted["history_"]) if saved else (self._seed(), [])
         return checkpoint
 
+    def _most_epochs(self, n_samples: int) -> int:
+        return self.max_epochs
+
     def _run_epochs(self, trainer: Trainer, n_samples: int, held: Labelled | None, checkpoint: Checkpoint) -> None:
-        with progress_bar("Training", (self.max_epochs - self.n_epochs_) * n_samples) as advance:
-            while self.n_epochs_ < self.max_epochs:
+        with progress_bar("Training", (self.max_epochs_ - self.n_epochs_) * n_samples) as advance:
+            while self.n_epochs_ < self.max_epochs_:
                 self._epoch(trainer, n_samples, advance)
                 if held is not None or checkpoint.path is not None:
                     self.network_ = trainer.network()

@@ -12,6 +12,7 @@ from eventsim._base.immutable import ReadOnlyArrays, frozen
 from eventsim._base.limits import MAX_WEIGHT
 from eventsim.model.convolution import Convolution
 from eventsim.model.neuron import PerNeuron
+from eventsim.model.plasticity import STDP
 from eventsim.model.population import checked_tau_s
 
 INPUT = "input"
@@ -33,6 +34,7 @@ class Connection(ReadOnlyArrays):
         delay: in ms, one number or one per weight: a matrix like `weights`, or for CSR weights an array like their
             `data`. A convolution has one number.
         tau_s: the synaptic time constant in ms, 0 for jumps. By default the target's own.
+        plasticity: a rule by which the weights change during a run. Every stored weight is then a synapse, zeros too.
 
     Attributes:
         values: the stored weights: the matrix, its `data` if sparse, or the kernels. Delays have the same shape.
@@ -48,6 +50,7 @@ class Connection(ReadOnlyArrays):
     weights: Any
     delay: Any = 0.0
     tau_s: float | None = None
+    plasticity: STDP | None = None
 
     values: NDArray[np.float64] = field(init=False, repr=False)
     shape: tuple[int, int] = field(init=False, repr=False)
@@ -59,6 +62,8 @@ class Connection(ReadOnlyArrays):
         given = vars(self).pop("weights")
         self._take_weights(given.detach().cpu() if hasattr(given, "detach") else given)  # a torch parameter
         self._set(delay=self._checked_delay(getattr(given, "format", None)), tau_s=checked_tau_s(self.tau_s))
+        if self.plasticity is not None:
+            self._check_plasticity(self.plasticity)
 
     if not TYPE_CHECKING:
 
@@ -110,7 +115,8 @@ class Connection(ReadOnlyArrays):
             weights = replace(self.convolution, kernels=values)
         else:
             weights = type(self.csr())((values, self.targets, self.starts), self.shape) if self.is_sparse else values
-        return Connection(self.source, self.target, weights, self.delay if delay is None else delay, self.tau_s)
+        delay = self.delay if delay is None else delay
+        return Connection(self.source, self.target, weights, delay, self.tau_s, self.plasticity)
 
     def dense(self) -> NDArray[np.float64]:
         """The weights as a NumPy array, however they are stored.
@@ -132,7 +138,7 @@ class Connection(ReadOnlyArrays):
         if self.convolution is not None:
             unrolled = self.csr()
             return unrolled.indptr.astype(np.int64), unrolled.indices.astype(np.int32), unrolled.data, self.delay
-        present = self.values != 0
+        present = self._present()
         starts = np.append(0, np.cumsum(present.sum(axis=1)))
         delays = self.delay[present] if np.ndim(self.delay) else self.delay
         return starts, np.nonzero(present)[1].astype(np.int32), self.values[present], delays
@@ -143,17 +149,31 @@ class Connection(ReadOnlyArrays):
         if self.convolution is not None:
             rows = self.convolution.shared_rows()
             return frozen(np.diff(rows.starts)[rows.row_of])
-        return frozen(np.count_nonzero(self.values, axis=1) if self.starts is None else np.diff(self.starts))
+        return frozen(self._present().sum(axis=1) if self.starts is None else np.diff(self.starts))
 
     @cached_property
     def min_delay(self) -> float:
         """The shortest delay of any synapse, in ms."""
-        return float(np.min(self.delay, where=self.values != 0, initial=np.inf)) if np.ndim(self.delay) else self.delay
+        return float(np.min(self.delay, where=self._present(), initial=np.inf)) if np.ndim(self.delay) else self.delay
 
     @cached_property
     def max_delay(self) -> float:
         """The longest delay of any synapse, in ms."""
-        return float(np.max(self.delay, where=self.values != 0, initial=0.0)) if np.ndim(self.delay) else self.delay
+        return float(np.max(self.delay, where=self._present(), initial=0.0)) if np.ndim(self.delay) else self.delay
+
+    def _present(self) -> NDArray[np.bool_]:
+        return self.values != 0 if self.plasticity is None else np.ones(self.values.shape, bool)
+
+    def _check_plasticity(self, rule: STDP) -> None:
+        if not isinstance(rule, STDP):
+            raise EventsimError(f"the `plasticity` of {self} must be an STDP(...), not {rule!r}")
+        if self.convolution is not None:
+            raise EventsimError(f"{self} is a convolution, whose shared weights cannot be plastic")
+        if ((self.values < rule.w_min) | (self.values > rule.w_max)).any():
+            raise EventsimError(
+                f"the weights of {self} run from {self.values.min():g} to {self.values.max():g}, outside "
+                f"`w_min` and `w_max` of its plasticity, {rule.w_min:g} and {rule.w_max:g}"
+            )
 
     def _take_weights(self, weights: Any) -> None:
         weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)

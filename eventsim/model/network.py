@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from inspect import signature
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, Protocol, TypeAlias
 
@@ -25,7 +26,7 @@ from eventsim._base.errors import EventsimError
 from eventsim._base.immutable import Immutable
 from eventsim._base.limits import MAX_DURATION, MAX_UNITS
 from eventsim._base.summary import Summarised
-from eventsim.data.spikes import Spikes
+from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.model.connection import BIAS, INPUT, Connection
 from eventsim.model.population import Population
 from eventsim.model.readout import Readout
@@ -163,6 +164,32 @@ class Network(Immutable, Summarised):
             incoming[connection.target].append(connection)
         return incoming
 
+    @cached_property
+    def plastic(self) -> dict[int, slice]:
+        """For the number of each plastic connection, where its weights lie in `plastic_weights`."""
+        sizes = {k: c.values.size for k, c in enumerate(self.connections) if c.plasticity is not None}
+        bounds = offsets_of(list(sizes.values())).tolist()
+        return {k: slice(*pair) for k, pair in zip(sizes, pairwise(bounds), strict=True)}
+
+    @property
+    def plastic_weights(self) -> NDArray[np.float64]:
+        """`[synapse]`: the weights of all plastic connections, one after the other."""
+        return np.concatenate([np.zeros(0), *(self.connections[k].values.ravel() for k in self.plastic)])
+
+    def with_plastic_weights(self, weights: NDArray[np.float64]) -> Network:
+        """Make a copy that has learned.
+
+        Args:
+            weights: like `plastic_weights`.
+
+        Returns:
+            The new network, or this one if nothing in it is plastic.
+        """
+        connections = list(self.connections)
+        for k, own in self.plastic.items():
+            connections[k] = connections[k].with_values(weights[own].reshape(connections[k].values.shape))
+        return self.replace(connections=connections) if self.plastic else self
+
     def is_recurrent(self, group: Sequence[str]) -> bool:
         """Whether some populations feed themselves or each other.
 
@@ -285,7 +312,8 @@ class Network(Immutable, Summarised):
             delay = "per synapse" if np.ndim(c.delay) else f"{c.delay:g} ms"
             kind = "convolutional" if c.convolution else "sparse" if c.is_sparse else "dense"
             tau_s = "" if c.tau_s is None else f", tau_s {c.tau_s:g} ms"
-            facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}{tau_s}"
+            plastic = "" if c.plasticity is None else f", {c.plasticity}"
+            facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}{tau_s}{plastic}"
         facts["readout"] = f"{self.readout.rule} of {self.readout.population}"
         if self.readout.classes is not None:
             facts["classes"] = listed(self.readout.classes, 100)
@@ -310,6 +338,11 @@ class Network(Immutable, Summarised):
         self.readout.check_size(population.size)
         if self.readout.needs_spikes and population.cell.reset_kind == "none":
             raise EventsimError(f"the neurons of {name!r} never fire; read them out by 'mean', 'last' or 'peak'")
+        if not self.readout.needs_spikes and any(c.plasticity for c in self.incoming(name)):
+            raise EventsimError(
+                f"a readout by voltage takes {name!r} without its spikes, which its plastic connections need; "
+                "read it out by its spikes, or read out another population"
+            )
 
     def _grouped(self) -> list[tuple[str, ...]]:
         inner = {name: [c for c in self.incoming(name) if c.source in self._populations] for name in self.populations}

@@ -156,8 +156,8 @@ def _add_singles(
     stage: Any, link: Any, count: int, time: float, carry: float, amplitude: float, start: int, stop: int, shift: int
 ) -> int:
     times, neurons, amounts, carries = _room_for(link, count, stop - start)
-    targets, weights, low, high = view(link.targets), view(link.weights), stage.low, stage.high
-    is_alone = high - low == stage.size
+    targets, weights, low, high = view(link.targets), view(link.weights), link.low, link.high
+    is_alone = stage.high - stage.low == stage.size
     for k in range(start, stop):
         j = targets[k] + shift
         times[count], neurons[count], amounts[count], carries[count] = time, j, amplitude * weights[k], carry
@@ -198,7 +198,7 @@ def _fly_singly(stage: Any, link: Any, flight: Any, count: int, cut: float) -> t
     while arrived == LANES:
         time, carry = delayed(flight.time, flight.carry, load(delays, k))
         due, j = (time < cut) & (counting_from(k) < stop), load(targets, k)
-        own = due & (j >= stage.low) & (j < stage.high)
+        own = due & (j >= link.low) & (j < link.high)
         store(times, count, packed(time, own))
         store(neurons, count, packed(j, own))
         store(amounts, count, packed(load(weights, k) * flight.amplitude, own))

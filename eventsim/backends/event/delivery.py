@@ -15,7 +15,7 @@ from eventsim._base.vectors import appended, load, reserve, store, view
 from eventsim.backends.event.arrivals import ROWS_AHEAD, fetch_synapses
 from eventsim.backends.event.dynamics import accumulated, response_integral, stored_change
 from eventsim.backends.event.state import FLAGGED, flag, flag_lanes
-from eventsim.backends.event.tables import DENSE, LAST, MEAN, NO_TERM, RUNS
+from eventsim.backends.event.tables import DENSE, FIRE, FIRST_PLASTIC, LAST, MEAN, NO_TERM, RUNS
 
 
 @inlined
@@ -36,13 +36,23 @@ def _eat(stage: Any, slack: Any, j: int, amount: float) -> None:
         flag(stage, j)
 
 
+@inlined
+def _neuron_of(stage: Any, synapse: int) -> int:
+    return view(stage.first_fans)[view(stage.fan_of)[synapse]].neuron
+
+
 @helper
 def eat_slack(stage: Any, link: Any) -> None:
     slack, weights, targets, rows = view(stage.slack), view(link.weights), view(link.targets), view(link.rows)
     n_rows = link.rows.length
     for r in range(n_rows):
         rows[r].rise = rows[r].amplitude * _rise(stage, link, rows[r].time)
-    if link.kind == DENSE:
+    if link.is_plastic:
+        for k in range(link.times.length if stage.purpose == FIRE else 0):
+            j = _neuron_of(stage, view(link.neurons)[k])
+            if slack[j] != FLAGGED:
+                flag(stage, j)
+    elif link.kind == DENSE:
         for j in own_lanes(stage, link):
             eaten, column = spread(0.0), j - link.first_target
             for r in range(n_rows):
@@ -112,7 +122,7 @@ def _collect(stage: Any, j: int, time: float, carry: float, weight: float, term:
     neuron = view(stage.neurons)[j]
     if neuron.n_arrivals:  # a synchronous volley becomes one arrival
         last = view(stage.collected)[neuron.last_arrival]
-        if last.term == term and abs(last.time - time) <= 0.25 * INSTANT * time:
+        if last.term == term > FIRST_PLASTIC and abs(last.time - time) <= 0.25 * INSTANT * time:
             last.weight += weight
             return
     arrival = appended(stage.collected)
@@ -130,12 +140,24 @@ def deliver(stage: Any, link: Any) -> None:
             dx, dy = _change(stage, term, shared, rows[r].time)
             rows[r].dx, rows[r].dy = dx * rows[r].amplitude, dy * rows[r].amplitude
     y_row = (term + 1) * stage.size if stage.purpose < MEAN else 0  # 0 where only x changes
-    if link.kind == DENSE:
+    if link.is_plastic:
+        _collect_plastic(stage, link)
+    elif link.kind == DENSE:
         _deliver_dense(stage, link, y_row)
     elif link.kind == RUNS:
         _deliver_runs(stage, link, y_row)
     else:
         _deliver_singles(stage, link, shared, y_row)
+
+
+@inlined
+def _collect_plastic(stage: Any, link: Any) -> None:
+    """Their weights are known only in the replay. A readout by voltage has no plastic synapses, and wants none."""
+    for k in range(link.times.length if stage.fans.length else 0):
+        synapse = view(link.neurons)[k]
+        j, time, amplitude = _neuron_of(stage, synapse), view(link.times)[k], view(link.amounts)[k]
+        if view(stage.slack)[j] == FLAGGED:
+            _collect(stage, j, time, view(link.carries)[k], amplitude, FIRST_PLASTIC - synapse)
 
 
 @inlined

@@ -16,6 +16,7 @@ from eventsim.backends.event import tables
 from eventsim.backends.event.engine import run_samples
 from eventsim.backends.event.layout import Layout
 from eventsim.backends.event.team import APART, GaveUpError
+from eventsim.backends.learned import Learned
 from eventsim.data.spikes import Spikes, offsets_of
 
 _FUEL = 100_000_000  # about a tenth of a second between chances for Ctrl-C
@@ -72,7 +73,10 @@ class Engine(Records):
         places = self.stages[["first_link", "low", "high", "size"]].tolist()
         for observer, (first, *neurons) in zip(chain(*self._circuits), places, strict=True):
             for k, link in enumerate(self.layout.links[observer.stage], first):
-                self.write(self.links[k : k + 1], **link.numbers)
+                low, high = neurons[:2]
+                if (fans := self.layout.fans[observer.stage]) and "is_plastic" in link.numbers:
+                    low, high = fans.first_synapse(low), fans.first_synapse(high)
+                self.write(self.links[k : k + 1], **link.numbers, low=low, high=high)
                 self.bind(self.links[k : k + 1], **link.arrays, **link.runs_within(*neurons))
 
     def _fill_stage(self, record: NDArray[Any], observer: Observer, low: int, high: int) -> None:
@@ -86,6 +90,8 @@ class Engine(Records):
         }
         self.write(record, **(numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate}))
         self.bind(record, **stage.arrays)
+        if fans := self.layout.fans[observer.stage]:
+            self.bind(record, **fans.arrays)
         assign(record["spike_counts"], np.zeros(len(stage.firsts), np.int64))
         if observer.purpose == tables.FIRE and self.layout.is_dense(observer.stage):
             record["is_dense"] = True
@@ -117,6 +123,12 @@ class Engine(Records):
         for s, (times, units) in enumerate(timed.values(), 1):
             self.bind(self.sources[s : s + 1], times=times, units=units)
             self.sources[s]["stop"] = len(times)
+
+    def learn(self, first: NDArray[np.float64], learned: Learned, times: Any = _NOTHING, carries: bool = False) -> None:
+        """Start from these plastic weights, and write into ``learned``."""
+        self.bind(self.runs, first_weights=first, weight_times=times)
+        self.bind(self.runs, last_weights=learned.last, recorded_weights=learned.recorded)
+        self.runs["carries_weights"] = carries
 
     def proceed(self, stop: Event | None = None) -> None:
         """Call the kernel until it is done, or ``stop`` is set."""

@@ -17,6 +17,7 @@ from eventsim.backends.background import draw, start_trains
 from eventsim.backends.event.arrivals import arrival_after, list_arrivals, next_arrival
 from eventsim.backends.event.delivery import deliver, eat_slack, measured
 from eventsim.backends.event.measuring import comes_before
+from eventsim.backends.event.plasticity import report_fans, restart_fans
 from eventsim.backends.event.replay import replay_flagged
 from eventsim.backends.event.scanning import scan
 from eventsim.backends.event.sorting import sort_events
@@ -41,6 +42,9 @@ def run_samples(runs: Any, circuits: Any, stages: Any, links: Any, sources: Any)
                 return False
             run.circuit += 1
         run.circuit = 0
+        for stage in stages:
+            if stage.fans.length and stage.purpose == FIRE:
+                report_fans(run, stage)
         if run.continues:
             break
         for stage in stages:
@@ -65,6 +69,8 @@ def _start_sample(run: Any, circuits: Any, stages: Any, links: Any, sources: Any
         circuit.reached, circuit.window = 0.0, smaller(_FIRST_WINDOW, circuit.longest_window)
     for stage in stages:
         restart(stage)
+        if stage.first_fans.length and stage.purpose in (FIRE, PROBE):
+            restart_fans(run, stage)
         stage.end = view(run.durations)[run.sample]
         run.fuel -= stage.size
         if stage.purpose == FIRE:
@@ -154,8 +160,10 @@ def _run_window(
     stage.wake = wake
     if run.team_size > 1:
         share(run, stage)
-    if stage.purpose == PEAK:  # a voltage at its highest yet is looked at in every window, however short
+    # A voltage at its highest yet, and a neuron with a plastic arrival, are looked at however short the window is.
+    if stage.purpose == PEAK or stage.fans.length:
         overhead, stage.new_misses = overhead + _MISS_COST * stage.new_misses, 0
+        stage.replayed *= stage.purpose == PEAK
     waste = _ARRIVAL_COST * stage.replayed + _MISS_COST * stage.new_misses * (stage.horizon == planned)
     waste += _MISS_COST * max(stage.fired.length - stage.size, 0)  # neurons that fire by themselves have no arrivals
     stage.misses += stage.new_misses

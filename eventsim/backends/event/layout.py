@@ -10,7 +10,8 @@ import numpy as np
 
 from eventsim._base.simd import LANES
 from eventsim.backends.event import tables
-from eventsim.backends.event.links import Link, Piece, background_links, links_of
+from eventsim.backends.event.fans import Fans
+from eventsim.backends.event.links import Link, Piece, background_links, links_of, plastic_link
 from eventsim.backends.event.stages import Stage, stages_of
 from eventsim.model.connection import INPUT, Connection
 from eventsim.model.equations import timed_sources
@@ -54,6 +55,7 @@ class Layout:
             for name, first in stage.firsts.items()
         }
         self._numbers = {id(connection): k for k, connection in enumerate(network.connections)}
+        self.fans = [Fans.of(network, stage) for stage in self.stages]
         self._link(network.connections)
         self._shares: dict[tuple[int, int], list[int]] = {}
 
@@ -65,7 +67,7 @@ class Layout:
 
     def _link(self, connections: Sequence[Connection]) -> None:
         self.connections = connections
-        self.links = [self._links_into(stage) for stage in self.stages]
+        self.links = [self._links_into(*each) for each in zip(self.stages, self.fans, strict=True)]
         self.kinds = [[(link.numbers["kind"], *link.arrays) for link in links] for links in self.links]
 
     def inputs_of(self, stage: int) -> list[tuple[int, dict[str, int]]]:
@@ -131,28 +133,37 @@ class Layout:
         size = self.stages[stage].size
         if team_size == 1:
             return [0, size]
-        load = np.ones(size)
+        load, fans = np.ones(size), self.fans[stage]
+        if fans is not None:
+            load += np.diff([fans.first_synapse(j) for j in range(size + 1)])
         for link in self.links[stage]:
             if link.numbers["kind"] == tables.DENSE:
                 load[link.numbers["first_target"] :][: link.numbers["row_length"]] += link.numbers["n_units"] / LANES
-            elif "targets" in link.arrays and "row_of" not in link.arrays:
+            elif "targets" in link.arrays and "row_of" not in link.arrays and "is_plastic" not in link.numbers:
                 every = 1 + 2 * (len(link.arrays["targets"]) >> 21)
                 load += every * np.bincount(link.arrays["targets"][::every], minlength=size)
         inner = np.searchsorted(np.cumsum(load), load.sum() * np.arange(1, team_size) / team_size)
         return [0, *(np.rint(inner / LANES).astype(int) * LANES).tolist(), size]
 
+    def _origin_of(self, name: str) -> tuple[int, int]:
+        """The source that carries these spikes, and their first unit in it."""
+        place = self.places.get(name)
+        return (self.outside.index(name), 0) if place is None else (self.source_of(place.stage), place.first)
+
     def _pieces(self, stage: Stage) -> Iterator[tuple[int, Hashable, Piece]]:
         for name, equations in stage.equations.items():
             for connection, term in equations.inputs:
-                place = self.places.get(connection.source)
-                source = self.outside.index(connection.source) if place is None else self.source_of(place.stage)
-                yield source, term, Piece(connection, place.first if place else 0, stage.firsts[name])
+                source, first_unit = self._origin_of(connection.source)
+                yield source, term, Piece(connection, first_unit, stage.firsts[name])
 
-    def _links_into(self, stage: Stage) -> list[Link]:
+    def _links_into(self, stage: Stage, fans: Fans | None) -> list[Link]:
         bundles: dict[tuple[int, Hashable], list[Piece]] = {}
         for source, term, piece in self._pieces(stage):
             if (number := self._numbers.get(id(piece.connection))) is not None:  # and not a stimulus
                 piece = piece._replace(connection=self.connections[number])
-            bundles.setdefault((source, term), []).append(piece)
+            if piece.connection.plasticity is None:
+                bundles.setdefault((source, term), []).append(piece)
         links = [link for (source, term), pieces in bundles.items() for link in links_of(stage, source, term, pieces)]
+        for stand_in in fans.stand_ins.values() if fans else ():
+            links.append(plastic_link(stage, *self._origin_of(stand_in.source), stand_in))
         return [*links, *background_links(stage)]

@@ -21,6 +21,7 @@ from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.stages import Stage
 from eventsim.data.spikes import offsets_of
 from eventsim.model.connection import Connection
+from eventsim.model.equations import JUMP
 
 _MOST_APART = 8  # connections between two stages, past which all of them become one link
 _SPARSEST_MATRIX = 1 / 16
@@ -77,15 +78,26 @@ def links_of(stage: Stage, source: int, term: Hashable, pieces: Sequence[Piece])
             apart.append(([piece], _matrix(piece)))
         else:
             listed.append(piece)
-    for group, link in [*apart, (listed, _listed(stage, listed))] if listed else apart:
-        first_unit = min(piece.first_unit for piece in group)
-        n_units = max(piece.first_unit + piece.connection.shape[0] for piece in group) - first_unit
-        link.numbers |= stage.kernel_bounds(term) | {
-            "source": source, "term": stage.term_of(term), "first_unit": first_unit, "n_units": n_units,
-            "delay": min(piece.connection.min_delay for piece in group),
-            "longest_burst": max(256, int(16 * stage.size * n_units / max(link.n_synapses, n_units))),
-        }  # fmt: skip
-        yield link
+    for group, link in [*apart, (listed, _listed(listed, bool(stage.stride)))] if listed else apart:
+        yield _completed(link, stage, source, term, group)
+
+
+def plastic_link(stage: Stage, source: int, first_unit: int, stand_in: Connection) -> Link:
+    pieces = [Piece(stand_in, first_unit, 0)]
+    link = _completed(_listed(pieces, singly=True), stage, source, JUMP, pieces)
+    link.numbers["is_plastic"] = True
+    return link
+
+
+def _completed(link: Link, stage: Stage, source: int, term: Hashable, pieces: Sequence[Piece]) -> Link:
+    first_unit = min(piece.first_unit for piece in pieces)
+    n_units = max(piece.first_unit + piece.connection.shape[0] for piece in pieces) - first_unit
+    link.numbers |= stage.kernel_bounds(term) | {
+        "source": source, "term": stage.term_of(term), "first_unit": first_unit, "n_units": n_units,
+        "delay": min(piece.connection.min_delay for piece in pieces),
+        "longest_burst": max(256, int(16 * stage.size * n_units / max(link.n_synapses, n_units))),
+    }  # fmt: skip
+    return link
 
 
 def background_links(stage: Stage) -> Iterator[Link]:
@@ -122,12 +134,12 @@ def _convolution(stage: Stage, piece: Piece) -> Link:
     rows, weights = piece.connection.convolution.shared_rows(), piece.connection.convolution.weights.ravel()
     arrays = {"row_of": rows.row_of, "shifts": rows.shifts + np.int32(piece.first_target), "targets": rows.targets}
     link = Link({}, arrays | {"weights": weights[rows.places]}, float(np.diff(rows.starts)[rows.row_of].sum()))
-    return _in_rows(link, stage, rows.starts)
+    return _in_rows(link, rows.starts, bool(stage.stride))
 
 
-def _in_rows(link: Link, stage: Stage, starts: NDArray[np.int64]) -> Link:
+def _in_rows(link: Link, starts: NDArray[np.int64], singly: bool) -> Link:
     """With one delay for all, a row is one run."""
-    in_runs = not stage.stride and starts[-1] >= _SHORTEST_RUN * np.count_nonzero(np.diff(starts))
+    in_runs = not singly and starts[-1] >= _SHORTEST_RUN * np.count_nonzero(np.diff(starts))
     link.numbers["kind"], link.runs = (tables.RUNS, starts) if in_runs else (tables.SINGLES, None)
     link.arrays["row_starts"] = starts
     return link
@@ -145,7 +157,7 @@ _PIECE = record(
 _SCRATCH = record(row=tables.EVENTS, spare=tables.EVENTS, buckets=INTEGERS)
 
 
-def _listed(stage: Stage, pieces: Sequence[Piece]) -> Link:
+def _listed(pieces: Sequence[Piece], singly: bool) -> Link:
     """The synapses of all pieces in one list, row by row, and within a row by delay and then by target."""
     first_unit = min(piece.first_unit for piece in pieces)
     counts = np.zeros(max(piece.first_unit + piece.connection.shape[0] for piece in pieces) - first_unit, np.int64)
@@ -171,7 +183,7 @@ def _listed(stage: Stage, pieces: Sequence[Piece]) -> Link:
     has_delays = min(p.connection.min_delay for p in pieces) < max(p.connection.max_delay for p in pieces)
     if len(pieces) == 1 and not (has_delays or target) and _ascend(starts, targets):  # it serves as it is
         link.arrays = {"targets": targets, "weights": weights}
-        return _in_rows(link, stage, row_starts)
+        return _in_rows(link, row_starts, singly)
 
     link.arrays = {"targets": np.zeros(row_starts[-1] + LANES, np.int32), "weights": np.zeros(row_starts[-1] + LANES)}
     bounds = np.unique([0, *np.searchsorted(row_starts[:-1], range(0, row_starts[-1], _SORTED_AT_ONCE)), len(counts)])
@@ -187,10 +199,10 @@ def _listed(stage: Stage, pieces: Sequence[Piece]) -> Link:
     parts = list(pairwise(bounds.tolist()))
     sorted_parts = list(on_threads(sort, parts, config.NUMBA_NUM_THREADS) if len(parts) > 1 else map(sort, parts))
     if not has_delays:
-        return _in_rows(link, stage, row_starts)
+        return _in_rows(link, row_starts, singly)
     runs = np.concatenate([*(starts for starts, _ in sorted_parts), row_starts[-1:]])
     run_delays = np.concatenate([*(delays for _, delays in sorted_parts), np.zeros(0)])
-    if not stage.stride and row_starts[-1] >= _SHORTEST_RUN * len(run_delays):
+    if not singly and row_starts[-1] >= _SHORTEST_RUN * len(run_delays):
         link.numbers["kind"], link.runs = tables.RUNS, runs
         link.arrays |= {"row_starts": np.searchsorted(runs, row_starts), "delays": run_delays}
     else:

@@ -24,6 +24,7 @@ from eventsim.backends.event.dynamics import (
     stay,
 )
 from eventsim.backends.event.measuring import probe_until, raise_peak
+from eventsim.backends.event.plasticity import on_arrival, on_spike
 from eventsim.backends.event.queue import enqueue
 from eventsim.backends.event.sorting import sort_events
 from eventsim.backends.event.state import NEAR, read_state, watch, write_state
@@ -32,6 +33,7 @@ from eventsim.backends.event.tables import (
     CROSSED,
     DENSE,
     FIRE,
+    FIRST_PLASTIC,
     FREE,
     HOLD,
     INHERITED,
@@ -107,6 +109,9 @@ def _replay(run: Any, stage: Any, j: int, t: float, cut: float, n_currents: int,
             u, t = after(membrane, u, time - t), time
             move_on(membrane)
         arrival = arrivals[k]
+        if arrival.term <= FIRST_PLASTIC:
+            weight, arrival.term = on_arrival(run, stage, FIRST_PLASTIC - arrival.term, time)
+            arrival.weight *= weight
         carry, weight = arrival.carry + (time - t), arrival.weight if neuron.release < np.inf else 0.0
         if arrival.term == NO_TERM:
             u += weight
@@ -198,6 +203,8 @@ def _fire(
         spike = appended(stage.fired)
         spike.time, spike.carry, spike.index, spike.term = time, carry, j, cause
         spike.weight = approach(membrane, u, cell.threshold)[1] if run.traces else 0.0
+    if stage.fans.length:
+        on_spike(run, stage, j, time)
     for r in range(membrane.n_terms):
         term = membrane.terms[r]
         term.value = term.later = term.value + view(stage.at_spike)[r * stage.width + j * stage.stride]

@@ -51,7 +51,7 @@ _NEGLIGIBLE = 1e-100  # smaller states are cleared before they become slow subno
 
 
 @inlined
-def _filled(vector: Any, length: int) -> Any:
+def filled(vector: Any, length: int) -> Any:
     elements = reserve(vector, length)
     vector.length = length
     return elements
@@ -60,9 +60,9 @@ def _filled(vector: Any, length: int) -> Any:
 @helper
 def restart(stage: Any) -> None:
     """Put a stage at the start of a sample."""
-    state, first_state = _filled(stage.state, stage.first_state.length), view(stage.first_state)
-    thresholds, slack = _filled(stage.thresholds, stage.size), _filled(stage.slack, stage.size)
-    neurons, counts = _filled(stage.neurons, stage.size), _filled(stage.spike_counts, stage.spike_counts.length)
+    state, first_state = filled(stage.state, stage.first_state.length), view(stage.first_state)
+    thresholds, slack = filled(stage.thresholds, stage.size), filled(stage.slack, stage.size)
+    neurons, counts = filled(stage.neurons, stage.size), filled(stage.spike_counts, stage.spike_counts.length)
     for j in range(stage.low, stage.high, LANES):
         for row in range(0, stage.first_state.length, stage.size):
             store(state, row + j, load(first_state, row + j))

@@ -13,6 +13,7 @@ from eventsim._base.vectors import assign, contents
 from eventsim.backends.event import tables
 from eventsim.backends.event.driver import Engine, by_population
 from eventsim.backends.event.layout import Layout
+from eventsim.backends.learned import Learned
 from eventsim.data.log import Log
 from eventsim.data.outofcore.lazy import blocks
 from eventsim.data.spikes import Spikes
@@ -62,7 +63,8 @@ class Stream:
             amplitudes: `[event]`, multiplying the weights.
 
         Returns:
-            The spikes fired meanwhile, with times from the start of the run.
+            The spikes fired meanwhile, with times from the start of the run. Its `network` has the plastic weights
+                as they are now.
         """
         until, graded = checked_time("until", until), None if amplitudes is None else [amplitudes]
         piece = Spikes.from_samples([(times, units)], max(self.network.n_inputs, 1), until, amplitudes=graded)
@@ -74,6 +76,7 @@ class Stream:
             raise EventsimError("an earlier piece was cut short, so this stream cannot go on; start a new one")
         self._busy, engine = True, self._engine
         self._take(piece, until)
+        engine.learn(first := self.network.plastic_weights, learned := Learned.room(first))
 
         # Only whole windows count, so that they lie where they would in one go. The last, which more input may still
         # change, is run for its spikes so far, and then undone.
@@ -92,7 +95,7 @@ class Stream:
         populations = {
             name: piece.response(*logs[name], p.size, p.shape) for name, p in self.network.populations.items()
         }
-        return Log(populations, settings={"backend": "event"})
+        return Log(populations, settings={"backend": "event"}, network=self.network.with_plastic_weights(learned.last))
 
     def play(self, recording: Spikes) -> Iterator[Log]:
         """Feed a whole one-sample recording, which may be left on disk by `open`, and give the log of each piece."""

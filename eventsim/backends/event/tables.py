@@ -18,6 +18,8 @@ EVENT = record(  # a spike, or its arrival at one neuron
 )
 EVENTS = vector_of(EVENT, "events")
 NO_TERM = -1
+FIRST_PLASTIC = -2
+"""An arrival at plastic synapse k has the ``term`` ``FIRST_PLASTIC - k``, and its amplitude as its ``weight``."""
 
 CROSSED, INHERITED, BY_JUMP, RELEASED = range(4)
 """The ``term`` of a neuron's own event, which gradients need, as they do its slope in ``weight``. A spike is a smooth
@@ -50,6 +52,18 @@ NEURON = record(
     n_arrivals=np.int32,
 )
 FREE = -1.0
+
+FAN = record(  # the synapses of one plastic connection into one neuron
+    neuron=np.int64,
+    term=np.int64,
+    first=np.int64,
+    stop=np.int64,
+    **dict.fromkeys(("tau_plus", "tau_minus", "a_plus", "a_minus", "w_min", "w_max"), float),
+    origin=float,  # the time as of which its synapses' traces are stored
+    spike_trace=float,  # of the neuron's own spikes, as of the last
+    last_spike=float,
+    recorded=np.int64,  # the number of times at which its weights have been written down
+)
 
 SOURCE = record(  # the input, the bias, a stimulus, or the spikes of a stage
     times=FLOATS,
@@ -87,6 +101,9 @@ LINK = record(
     n_units=np.int64,
     term=np.int64,
     delay=float,  # the shortest
+    is_plastic=np.bool_,  # then its targets are no neurons, but the stage's plastic synapses
+    low=np.int64,  # the targets that belong to this thread
+    high=np.int64,
     longest_burst=np.int64,  # the most spikes that one window should take
     jump=float,  # these three bound its kernel: at the start, in slope, and in height
     gain=float,
@@ -152,6 +169,13 @@ STAGE = record(
     due_neurons=INDICES,
     next_due=float,
     wake=float,  # the first time at which the queue or a background needs a window, on any thread
+    first_fans=vector_of(FAN, "fans"),  # from here on: see plasticity
+    fan_starts=INTEGERS,  # [neuron + 1]
+    fan_of=INDICES,  # these four: [synapse]
+    weight_places=INTEGERS,  # in the network's plastic weights
+    plastic_weights=FLOATS,
+    arrival_traces=FLOATS,
+    fans=vector_of(FAN, "fans"),
     trace=EVENTS,  # its own events in all samples, if the run traces them
     trace_offsets=INTEGERS,
     spike_counts=INTEGERS,  # of each population in this sample
@@ -194,6 +218,11 @@ RUN = record(
     seed=np.int64,
     max_spikes=np.int64,
     traces=np.bool_,
+    first_weights=FLOATS,  # these two: the network's plastic weights
+    last_weights=FLOATS,
+    carries_weights=np.bool_,  # from each sample to the next
+    weight_times=FLOATS,
+    recorded_weights=FLOATS,  # [sample, time, synapse]
     continues=np.bool_,  # the sample goes on in a later call
     whole_windows=np.bool_,  # stop before a window whose input is not all known yet
     sample=np.int64,

@@ -25,16 +25,20 @@ class EventProp(BatchClassifier):
 
     Args:
         hidden: the number of neurons in each layer.
-        delays: learn a delay for each synapse. Without them there are no delays.
+        delays: learn a delay for each synapse into a hidden layer. Without them there are no delays. An input with
+            over 1,000 events a sample gets them only with `max_delay`, since they make it many times slower.
         recurrent: also connect each layer to itself.
-        tau_m: in ms. By default a share of the span.
+        tau_m: in ms. By default 0.15 of the span.
         tau_s: in ms. By default a quarter of `tau_m`.
-        max_delay: the longest that a delay starts out as, in ms.
-        reset: of the hidden neurons, `"subtract"` or a voltage. NIR has only the latter; use 0 to export to it.
+        max_delay: the longest that a delay starts out as, in ms. By default 0.2 of the span.
+        reset: of the hidden neurons, `"subtract"`, a voltage, or `"shunt"` for one spike each. Use 0 to export to NIR.
         readout: the voltage of the output neurons that decides: `"mean"`, with early times counting more, or `"peak"`.
         learning_rate: Adam's, as a share of the size of each layer's first weights. It falls to 0 over the epochs.
+        dropout: the share of input events that is left out in training. By default from 0, with up to 50 events a
+            sample, to 0.5 with thousands.
+        label_smoothing: the share of each label that is spread over all classes.
         batch_size: samples per step.
-        max_epochs: passes over the data.
+        max_epochs: passes over the data. By default 30, and down to 6 for large data sets.
         augment: changes from `eventsim.augment`, made to each training sample.
         validation_fraction: hold out this share of the samples, and score them after each epoch.
         threads: by default one per core. The result does not depend on it.
@@ -65,8 +69,10 @@ class EventProp(BatchClassifier):
         reset: str | float = "subtract",
         readout: str = "mean",
         learning_rate: float = 0.06,
+        dropout: float | None = None,
+        label_smoothing: float = 0.05,
         batch_size: int = 32,
-        max_epochs: int = 30,
+        max_epochs: int | None = None,
         augment: Sequence[Augmentation] = (),
         validation_fraction: float | None = None,
         threads: int | None = None,
@@ -81,6 +87,8 @@ class EventProp(BatchClassifier):
         self.reset = reset
         self.readout = readout
         self.learning_rate = learning_rate
+        self.dropout = dropout
+        self.label_smoothing = label_smoothing
         self.batch_size = batch_size
         self.max_epochs = max_epochs
         self.augment = augment
@@ -98,6 +106,9 @@ class EventProp(BatchClassifier):
             y: `[sample]`; by default their own labels.
             validation: labelled spikes, or a pair of spikes and labels, to score after each epoch.
             checkpoint: a model file that is written after each epoch. If it exists, training goes on from it.
+
+        Returns:
+            The classifier itself.
         """
         spikes = as_spikes(X)
         labels = labels_of(spikes, y)
@@ -112,6 +123,9 @@ class EventProp(BatchClassifier):
         self._run_epochs(trainer, len(labels), held, progress)
         self._check_learned(spikes, labels)
         return self
+
+    def _most_epochs(self, n_samples: int) -> int:
+        return int(np.clip(400_000 // n_samples, 6, 30)) if self.max_epochs is None else self.max_epochs
 
     def _scores(self, X: Spikes) -> NDArray[np.float64]:
         simulation = Simulation(self.network_, "event", keep=[OUTPUT], threads=self.threads)

@@ -19,68 +19,47 @@ from eventsim.simulation.running import simulate
 
 OUTPUT = "out"
 
-H = dict(
-    tau=0.15,
-    delay=0.2,
-    discount=1.0,
-    mean=0.3,
-    rate=2.0,
-    out=0.3,
-    lo=1.0,
-    hi=5.0,
-    pull=0.005,
-    slope=0.1,
-    dlr=0.1,
-    nudge=0.3,
-    olr=6.0,
-    busy=1000,
-    drop=0.0,comp=1,
-    otau=1.0,
-    smooth=0.1,
-    wd=0.0,
-    odelay=1.0,
-)
+_TAU_M, _LONGEST_DELAY = 0.15, 0.2  # as shares of the data's span
+_FIRST_SPIKES = 2.0  # of a hidden neuron in a sample
+_BUSY = 1000  # events in a sample, past which a delay for each of the input's synapses costs much and gains nothing
+_MEASURED = 64  # samples
 
 
 def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: np.random.Generator) -> Network:
     """``settings`` has the arguments of ``EventProp``."""
-    some = spikes[np.sort(rng.permutation(len(spikes))[:64])].load()
-    if not some.n_events:
+    activity = spikes[np.sort(rng.permutation(len(spikes))[:_MEASURED])].load()
+    if not activity.n_events:
         raise EventsimError("the samples hold almost no events, so there is nothing to learn from")
     if settings.readout not in ("mean", "peak"):
         raise EventsimError(f"`readout` must be 'mean' or 'peak', not {settings.readout!r}")
-    span = float(np.quantile(some.times, 0.99)) or float(np.median(some.durations)) / 4
-    tau_m = checked_time("tau_m", H["tau"] * span if settings.tau_m is None else settings.tau_m)
+    span = float(np.quantile(activity.times, 0.99)) or float(np.median(activity.durations)) / 4
+    tau_m = checked_time("tau_m", _TAU_M * span if settings.tau_m is None else settings.tau_m)
     tau_s = checked_time("tau_s", tau_m / 4 if settings.tau_s is None else settings.tau_s)
-    longest = checked_time("max_delay", H["delay"] * span if settings.max_delay is None else settings.max_delay)
-    cell, is_busy = LIF(tau_m, tau_s, reset=settings.reset), some.n_events > H["busy"] * len(some)
-    populations, connections, source, activity = {}, [], INPUT, some
+    longest = checked_time("max_delay", _LONGEST_DELAY * span if settings.max_delay is None else settings.max_delay)
+    is_busy = settings.max_delay is None and activity.counts.mean() > _BUSY
 
     def link(source: str, target: str, weights: NDArray[np.float64], shortest: float = 0.0) -> Connection:
-        learns = settings.delays and not (source == INPUT and is_busy and settings.max_delay is None)
-        learns = learns and not (target == OUTPUT and settings.readout == "mean")
-        f = 1
-        return Connection(
-            source, target, weights, shortest + (rng.uniform(0, f * longest, weights.shape) if learns else 0.0)
-        )
+        # Under a discounted mean, a delay into the output would only scale its weight.
+        is_idle = (target == OUTPUT and settings.readout == "mean") or (source == INPUT and is_busy)
+        delays = rng.uniform(0, longest, weights.shape) if settings.delays and not is_idle else 0.0
+        return Connection(source, target, weights, shortest + delays)
 
+    populations, connections, source = {}, [], INPUT
     for k, size in enumerate(np.atleast_1d(np.array(settings.hidden, object)), 1):
-        name = f"hidden{k}"
-        populations[name] = Population(checked_whole("hidden", size), cell)
-        drawn = link(
-            source, name, rng.normal(H["mean"] / np.sqrt(activity.counts.mean() / 4 + 1), 1, (activity.n_units, size))
-        )
+        name, size = f"hidden{k}", checked_whole("hidden", size)
+        populations[name] = Population(size, LIF(tau_m, tau_s, reset=settings.reset))
+        mean = 0.3 / np.sqrt(activity.counts.mean() / 4 + 1)  # small beside the spread, once summed over the inputs
+        drawn = link(source, name, rng.normal(mean, 1, (activity.n_units, size)))
         scale, activity = _calibrated(replace(drawn, source=INPUT, target=OUTPUT), populations[name], activity)
         connections.append(drawn.with_values(scale * drawn.values))
         if settings.recurrent:
-            connections.append(
-                link(name, name, rng.normal(0, 0.2 / np.sqrt(size * H["rate"]), (size, size)), tau_s / 4)
-            )
+            weak = rng.normal(0, 0.2 / np.sqrt(size * _FIRST_SPIKES), (size, size))
+            connections.append(link(name, name, weak, shortest=tau_s / 4))
         source = name
-    populations[OUTPUT] = Population(len(classes), LI(tau_m * H["otau"], tau_s * H["otau"]))
-    deviation = H["out"] / np.sqrt(activity.counts.mean() + 1)
+    populations[OUTPUT] = Population(len(classes), LI(tau_m, tau_s))
+    deviation = 0.3 / np.sqrt(activity.counts.mean() + 1)
     connections.append(link(source, OUTPUT, rng.normal(0, deviation, (activity.n_units, len(classes)))))
-    readout = Readout(OUTPUT, classes, settings.readout, H["discount"] * span if settings.readout == "mean" else None)
+    readout = Readout(OUTPUT, classes, settings.readout, span if settings.readout == "mean" else None)
     return Network(spikes.n_units, populations, connections, readout, None, spikes.unit_shape, spikes.unit_ids)
 
 
@@ -101,5 +80,5 @@ def _calibrated(drawn: Connection, population: Population, activity: Spikes) -> 
     scale = 1 / (np.quantile(peaks[peaks > 0], 0.5) if peaks.any() else 1.0)
     for _ in range(4):
         fired = run(population.cell, scale)[OUTPUT]
-        scale *= np.clip(H["rate"] * len(fired) * fired.n_units / (fired.n_events + 1), 0.25, 4) ** 0.7
+        scale *= np.clip(_FIRST_SPIKES * len(fired) * fired.n_units / (fired.n_events + 1), 0.25, 4) ** 0.7
     return scale, fired

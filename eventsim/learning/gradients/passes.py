@@ -284,6 +284,8 @@ class _Backward(Records):
 
 
 def _check_has_gradient(network: Network) -> None:
+    for k in network.plastic:
+        raise EventsimError(f"the connection {network.connections[k]} is plastic, and no gradient goes through STDP")
     for name, population in network.populations.items():
         is_read = name == network.readout.population and not network.readout.needs_spikes
         fires = population.cell.reset_kind != "none" and network.incoming(name)
