@@ -51,6 +51,7 @@ from .learning.gradients.eventprop import EventProp as EventProp
 from .learning.gradients.trainable import Trainable as Trainable
 from .learning.local.block import Block as Block
 from .learning.local.ell import ELL as ELL
+from .learning.local.stack import from_blocks as from_blocks
 from .learning.tempotron.binary import Tempotron as Tempotron
 from .learning.tempotron.multispike import MultiSpikeTempotron as MultiSpikeTempotron
 from .model.connection import Connection as Connection

@@ -8,6 +8,7 @@ The locust recordings are C. Pouzat's: ten neurons of the antennal lobe under fi
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,10 @@ def decode(trials, epochs, shuffles, repeats):
         f"five-fold accuracy {score:.1%}; with shuffled labels {shuffled.mean():.1%} (p = {p:.3g}, {shuffles} shuffles)"
     )
 
+    baseline = cross_val_score(es.BinnedLogistic(), trials, trials.labels, cv=folds(0)).mean()
+    verdict = "beats" if baseline > score else "does not beat"
+    print(f"logistic regression on binned counts gets {baseline:.1%} on the same folds, and {verdict} the tempotron")
+
     def accuracy(sigma):
         """Jitter keeps every neuron's spike count, and blurs its timing on scales below ``sigma``."""
         jittered = (es.generate.jitter(trials, sigma, seed=seed) for seed in range(repeats))
@@ -69,6 +74,7 @@ def decode(trials, epochs, shuffles, repeats):
         print(f"Timing matters: a jitter of {harmful[0]:g} ms lowers the accuracy by more than two standard errors.")
     else:
         print("No sign that timing matters: no jitter lowers the accuracy by two standard errors.")
+    return score, shuffled.mean(), baseline, harmful
 
 
 def main():
@@ -81,6 +87,7 @@ def main():
     parser.add_argument("--window", type=float, nargs=2, metavar=("START", "STOP"), help="in ms")
     parser.add_argument("--quick", action="store_true", help="fewer epochs, shuffles and repeats")
     arguments = parser.parse_args()
+    warnings.filterwarnings("ignore", "Tempotron has not learned")  # nor should it, with shuffled labels
 
     with es.accounting() as account:
         if arguments.locust:
@@ -91,7 +98,7 @@ def main():
             print("No recording was given, so these trials are synthetic.")
             trials = synthetic_trials()
     print(*([account] if account.read else []), trials, sep="\n")
-    decode(trials, *((20, 19, 1) if arguments.quick else (100, 199, 5)))
+    return decode(trials, *((20, 19, 1) if arguments.quick else (100, 199, 5)))
 
 
 if __name__ == "__main__":

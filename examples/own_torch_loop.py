@@ -33,6 +33,8 @@ def main():
     for block in blocks.eval():
         x = block(x)
     decided, true = classes[blocks[-1].counts.argmax(1)], classes[labels]
+    network = es.from_blocks(blocks, dt=10.0, classes=classes)  # to save, run and compare like any other
+    print(f"as a network: {es.simulate(network, spikes).accuracy:.0%} of the training samples right")
     print("decided:", decided[:5], "true:", true[:5])
     return errors, np.mean(decided == true)
 

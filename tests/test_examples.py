@@ -96,3 +96,31 @@ def test_three_rules(example):
     ell, fell, slow_bell, bell = example("three_rules").values()
     assert min(ell, fell, bell) > 0.6  # chance is a tenth
     assert slow_bell < bell
+
+
+def test_first_spike_loss(example):
+    assert example("first_spike_loss") > 0.75  # a linear classifier gets 64%
+
+
+def test_learned_delays(example):
+    peak, spread = example("learned_delays")
+    assert peak > 0.98
+    assert spread < 2
+    assert is_drawn("learned_delays.png")
+
+
+def test_decode_odours(example):
+    score, shuffled, baseline, harmful_jitters = example("decode_odours")
+    assert min(score, baseline) > 0.9
+    assert shuffled < 0.45
+    assert harmful_jitters
+
+
+def test_cuba(example):
+    assert 5 < example("cuba") < 6.5
+    assert is_drawn("cuba.png")
+
+
+def test_brunel(example):
+    assert example("brunel") == {"asynchronous irregular": pytest.approx(37.5, rel=0.05)}
+    assert is_drawn("brunel.png")

@@ -14,7 +14,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 @contextmanager
 def exclusive(path: Path, called: Path | None = None) -> Iterator[None]:
-    """Be the only writer of ``path``, which messages call ``called``. A killed process loses its lock."""
+    """Be the only writer of `path`, which messages call `called`. A killed process loses its lock."""
     from filelock import FileLock, Timeout
 
     if not path.parent.is_dir():
@@ -36,7 +36,7 @@ def exclusive(path: Path, called: Path | None = None) -> Iterator[None]:
 
 @contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path that becomes ``path`` if the block succeeds, and is removed if not."""
+    """Yield a temporary path that becomes `path` if the block succeeds, and is removed if not."""
     path = Path(os.path.realpath(path))
     if path.exists() and not path.is_file():
         raise EventsimError(f"cannot write {path}: it is a folder or a device, not a file")

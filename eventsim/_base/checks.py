@@ -16,7 +16,7 @@ from eventsim._base.limits import MAX_UNITS
 def checked_number(
     name: str, value: Any, *, least: float = -math.inf, above: float = -math.inf, below: float = math.inf
 ) -> float:
-    """``value`` as a float, if it is a number in the range."""
+    """`value` as a float, if it is a number in the range."""
     if not isinstance(value, Real) or not (least <= float(value) < below and float(value) > above):
         limits = {"at least": least, "above": above, "below": below}
         wanted = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
@@ -25,7 +25,7 @@ def checked_number(
 
 
 def checked_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    """``value`` as an int, if it is a whole number in the range."""
+    """`value` as an int, if it is a whole number in the range."""
     if not isinstance(value, Integral) or not least <= int(value) <= most:
         wanted = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
         raise EventsimError(f"{name} must be a whole number {wanted}, not {value!r}")
@@ -33,7 +33,7 @@ def checked_whole(name: str, value: Any, least: int = 1, most: float = math.inf)
 
 
 def checked_time(name: str, value: Any) -> float:
-    """``value`` as a float, if it is a usable length of time."""
+    """`value` as a float, if it is a usable length of time."""
     if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise EventsimError(f"{name} must be a positive number of milliseconds, not {value!r}")
     return float(value)

@@ -7,7 +7,7 @@ from eventsim._base.errors import EventsimError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:
-    """Import ``module``, or say how to get it."""
+    """Import `module`, or say how to get it."""
     try:
         return import_module(module)
     except ImportError:

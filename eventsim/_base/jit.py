@@ -48,7 +48,7 @@ def _sources_digest(module: str) -> str:
 
 
 def _cached(function: Any, **options: Any) -> Any:
-    """``function`` compiled, under a name of its own for these sources and options, which names the cache file."""
+    """`function` compiled, under a name of its own for these sources and options, which names the cache file."""
     twin = FunctionType(function.__code__, function.__globals__, argdefs=function.__defaults__)
     twin.__qualname__ += f"_{_sources_digest(function.__module__)}{'_parallel' * options.get('parallel', False)}"
     try:
@@ -64,7 +64,7 @@ def kernel(function: Function) -> Function:
 
 
 def parallel_kernel(function: Function) -> Function:
-    """A function that Python calls, whose ``prange`` loops are spread over numba's threads while those are free.
+    """A function that Python calls, whose `prange` loops are spread over numba's threads while those are free.
 
     Entering them from two threads at once, or in a forked child, aborts the process. There a serial twin runs.
     """

@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 
 
 def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
-    """The results of the futures that ``submit`` gives for ``items``, with at most ``ahead`` unfinished."""
+    """The results of the futures that `submit` gives for `items`, with at most `ahead` unfinished."""
     pending: deque[Any] = deque()
     try:
         for item in items:
@@ -27,7 +27,7 @@ def in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -
 
 
 def on_threads(work: Callable[[Item, Event], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """``work(item, stop)`` for each item. ``stop`` is set when the caller gives up, as on Ctrl-C."""
+    """`work(item, stop)` for each item. `stop` is set when the caller gives up, as on Ctrl-C."""
     stop = Event()
     with ThreadPoolExecutor(threads) as pool:
         try:
@@ -45,7 +45,7 @@ def _awaited(future: Any) -> Any:
 
 
 def all_at_once(work: Callable[[Item], None], items: Sequence[Item]) -> None:
-    """``work`` on every item at the same time, for work that waits for the others. The first runs on this thread."""
+    """`work` on every item at the same time, for work that waits for the others. The first runs on this thread."""
     with ThreadPoolExecutor(len(items) - 1) as pool:
         others = [pool.submit(work, item) for item in items[1:]]
         work(items[0])

@@ -39,7 +39,7 @@ class _Model(models.PrimitiveModel):
 
 
 def _like(value: Any, element: Any) -> Any:
-    """The type with as many lanes as ``value``, of this element."""
+    """The type with as many lanes as `value`, of this element."""
     return ir.VectorType(element, LANES) if isinstance(value.type, ir.VectorType) else element
 
 
@@ -132,7 +132,7 @@ def _exp_series(builder: Any, x: Any) -> Any:
 
 
 def _exp(builder: Any, x: Any) -> Any:
-    """``2^n exp(r)``, with ``r`` small enough for a Taylor series. Below -600 it stays at exp(-600)."""
+    """`2^n exp(r)`, with `r` small enough for a Taylor series. Below -600 it stays at exp(-600)."""
     x = _larger(builder, x, _constant(x, -600.0))
     rounded = _call(builder, "fmuladd", x, _constant(x, 1 / math.log(2)), _constant(x, _ROUNDER))
     n = builder.fsub(rounded, _constant(x, _ROUNDER))
@@ -149,13 +149,13 @@ _small_exp = _function()(_exp_series)
 
 @inlined
 def brief_exp(x: Any) -> Any:
-    """The same as ``exp``, bit for bit, for ``x <= 0``. It is quicker where x is mostly near 0."""
+    """The same as `exp`, bit for bit, for `x <= 0`. It is quicker where x is mostly near 0."""
     return exp(x) if anywhere(x < -0.34) else _small_exp(x)
 
 
 @_function()
 def mean_decay(builder: Any, x: Any) -> Any:
-    """``(1 - exp(-x)) / x`` for ``x >= 0``, without loss of digits near 0."""
+    """`(1 - exp(-x)) / x` for `x >= 0`, without loss of digits near 0."""
     minus_x = builder.fsub(_constant(x, 0.0), x)
     near = _polynomial(builder, minus_x, [1 / math.factorial(k) for k in range(1, 14)])
     far = builder.fdiv(builder.fsub(_constant(x, 1.0), _exp(builder, minus_x)), x)
@@ -164,7 +164,7 @@ def mean_decay(builder: Any, x: Any) -> Any:
 
 @_function()
 def exponential_draw(builder: Any, counter: Any) -> Any:
-    """A standard exponential number for each whole ``counter`` below 2^53: minus the log of SplitMix64's output."""
+    """A standard exponential number for each whole `counter` below 2^53: minus the log of SplitMix64's output."""
     bits = builder.fptosi(counter, _like(counter, _INT64))
     for factor, shift in ((0x9E3779B97F4A7C15, 30), (0xBF58476D1CE4E5B9, 27), (0x94D049BB133111EB, 31)):
         bits = builder.mul(bits, _constant(bits, factor - 2**64))

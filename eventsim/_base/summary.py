@@ -4,7 +4,7 @@ from html import escape
 
 
 class Summarised:
-    """Gives ``repr`` and a notebook table to a class that can list facts about itself."""
+    """Gives `repr` and a notebook table to a class that can list facts about itself."""
 
     def facts(self) -> dict[str, str]:
         raise NotImplementedError

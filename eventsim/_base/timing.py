@@ -13,7 +13,7 @@ INSTANT = 2.0**-48
 
 
 def step_of(time: Any, dt: float) -> Any:
-    """The number, as a float, of the step that holds ``time``. A time on the grid up to rounding opens its step.
+    """The number, as a float, of the step that holds `time`. A time on the grid up to rounding opens its step.
 
     Takes a number or an array, and compiles under numba.
     """
@@ -21,7 +21,7 @@ def step_of(time: Any, dt: float) -> Any:
 
 
 def steps_in(durations: ArrayLike, dt: float) -> NDArray[np.int64]:
-    """How many steps start within ``[0, duration)``."""
+    """How many steps start within `[0, duration)`."""
     steps = np.ceil(np.asarray(durations) / dt * (1.0 - INSTANT))
     if steps.max(initial=0) > MAX_STEPS:
         raise EventsimError(

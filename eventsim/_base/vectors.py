@@ -1,7 +1,7 @@
 """Arrays that a record refers to, so that one compiled kernel serves any number of them.
 
 A vector is a field of a record: an address and a length. It either refers to a NumPy array, which it only reads, or
-owns memory that a kernel can grow. In a kernel, ``view(record.field)`` is indexed like an array.
+owns memory that a kernel can grow. In a kernel, `view(record.field)` is indexed like an array.
 """
 
 import ctypes
@@ -39,7 +39,7 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 def vector_of(element: DTypeLike, name: str) -> np.dtype[Any]:
-    """The type of a vector of such elements. ``block`` is the memory that it owns, or 0."""
+    """The type of a vector of such elements. `block` is the memory that it owns, or 0."""
     _elements[name] = np.dtype(element)
     return record(**{name: np.intp}, length=np.intp, capacity=np.intp, block=np.intp)
 
@@ -81,7 +81,7 @@ def view(typing_context: Any, vector: Any) -> Any:
 
 
 def _place(context: Any, builder: Any, kinds: Any, values: Any, count: int = 1) -> Any:
-    """The address of ``view[index]``. Under NUMBA_BOUNDSCHECK, ``count`` elements from there must lie within it."""
+    """The address of `view[index]`. Under NUMBA_BOUNDSCHECK, `count` elements from there must lie within it."""
     index = context.cast(builder, values[1], kinds[1], types.intp)
     if numba.config.BOUNDSCHECK and count:
         for each in (index, builder.add(index, index.type(count - 1))):
@@ -124,7 +124,7 @@ def _lanes_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @intrinsic
 def load(typing_context: Any, elements: Any, index: Any) -> Any:
-    """Eight elements from ``index`` on, as lanes of floats."""
+    """Eight elements from `index` on, as lanes of floats."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         place, kind = _lanes_at(context, builder, signature, values)
@@ -195,7 +195,7 @@ def _grow(vector: Any, itemsize: int, capacity: int) -> None:
 
 @inlined
 def reserve(vector: Any, capacity: int) -> Any:
-    """The view of a vector that has room for so many elements. Only the first ``length`` are kept if it grows."""
+    """The view of a vector that has room for so many elements. Only the first `length` are kept if it grows."""
     if capacity > vector.capacity:
         untyped, itemsize = _untyped(vector)
         _grow(untyped, itemsize, max(capacity, 2 * vector.capacity))
@@ -219,7 +219,7 @@ class Records:
         weakref.finalize(self, _free_all, list(tables.values()))
 
     def bind(self, owner: Any, **arrays: NDArray[Any]) -> None:
-        """Make vectors of the one-record array ``owner`` refer to arrays."""
+        """Make vectors of the one-record array `owner` refer to arrays."""
         place = _address(owner)
         for name, array in arrays.items():
             vector = owner[name]
@@ -267,7 +267,7 @@ def contents(vector: Any) -> NDArray[Any]:
 
 
 def assign(vector: NDArray[Any], values: NDArray[Any], capacity: int = 1) -> None:
-    """Give a vector, as a one-record array, its own copy of ``values``."""
+    """Give a vector, as a one-record array, its own copy of `values`."""
     if (capacity := max(capacity, len(values))) > vector["capacity"][0] or not vector["block"][0]:
         vector["length"] = 0
         _grow(vector.view(_ANY)[0], _elements[vector.dtype.names[0]].itemsize, capacity)  # type: ignore[index]

@@ -42,7 +42,7 @@ TRAINS = record(**TRAINS_FIELDS)
 
 
 def train_constants(parts: Sequence[tuple[str, int, Poisson | None]], number: int) -> dict[str, NDArray[Any]]:
-    """The constant vectors for background ``number`` of populations in a row, each ``(name, size, background)``."""
+    """The constant vectors for background `number` of populations in a row, each `(name, size, background)`."""
     columns: dict[str, list[NDArray[Any]]] = {"keys": [], "intervals": [], "strengths": []}
     for name, size, background in [*parts, ("", -sum(size for _, size, _ in parts) % LANES, None)]:
         rates = np.full(size, 0.0 if background is None else background.rate)
@@ -77,7 +77,7 @@ def start_trains(trains: Any, seed: int, sample: int) -> float:
 
 @helper
 def draw(trains: Any, low: int, high: int, before: float) -> float:
-    """List the events of the neurons ``[low, high)`` that come ``before`` a time. Returns the time of the next one.
+    """List the events of the neurons `[low, high)` that come `before` a time. Returns the time of the next one.
 
     It goes in rounds, each of which takes one event from every train that has one, so that no draw waits for another.
     """

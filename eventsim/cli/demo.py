@@ -1,4 +1,4 @@
-"""``eventsim demo``."""
+"""`eventsim demo`."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""The whole job on synthetic data, as ``eventsim demo`` runs it. The command has checked its outputs."""
+"""The whole job on synthetic data, as `eventsim demo` runs it. The command has checked its outputs."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""``eventsim train``."""
+"""`eventsim train`."""
 
 import inspect
 import time

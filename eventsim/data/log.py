@@ -206,7 +206,7 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             decisions=joined("decisions"),
             voltages=voltages,
             network=parts[-1].network,
-            weights={k: np.concatenate([log.weights[k] for log in parts]) for k in first.weights},
+            weights=weights,
         )
 
     def describe(self) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Learning rules. Each is a scikit-learn estimator whose ``fit`` leaves a plain ``network_``."""
+"""Learning rules. Each is a scikit-learn estimator whose `fit` leaves a plain `network_`."""

@@ -29,7 +29,7 @@ _CHECKED = 256  # samples
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """``X`` is :class:`Spikes`, and labels come from it when ``y`` is absent.
+    """`X` is `Spikes`, and labels come from it when `y` is absent.
 
     Attributes:
         network_: what was learned, for either backend.
@@ -69,7 +69,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.network_.readout_for(_unlogged(X)).decide(self._scores(X))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The readout's ``[sample, class]`` scores; for two classes, the second's lead over the first."""
+        """The readout's `[sample, class]` scores; for two classes, the second's lead over the first."""
         check_is_fitted(self)
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
@@ -121,7 +121,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 warnings.warn(f"{type(self).__name__} has not learned: {complaint}. {cause}", ConvergenceWarning, 3)
 
     def _seed(self) -> int:
-        """``random_state`` as one number, drawn if it is None or a generator."""
+        """`random_state` as one number, drawn if it is None or a generator."""
         if isinstance(self.random_state, Integral):
             return checked_whole("random_state", self.random_state, least=0)
         return int(np.random.default_rng(self.random_state).integers(2**32))

@@ -14,7 +14,7 @@ from eventsim.data.shaping.holdout import fold_indices, fold_numbers
 def cross_validated(
     classifier: Any, samples: Any, labels: NDArray[Any], folds: int, seed: int, client: Any = None
 ) -> NDArray[np.float64]:
-    """The accuracy in each of ``folds`` shuffled folds, which run on a Dask ``client`` if one is given."""
+    """The accuracy in each of `folds` shuffled folds, which run on a Dask `client` if one is given."""
     recordings = getattr(samples, "recordings", None)
     splits = fold_indices(fold_numbers(len(labels), labels, recordings, folds, seed))
     with nullcontext() if client is None else joblib.parallel_config("dask", client=client, n_jobs=-1):

@@ -20,7 +20,7 @@ ROWS_AHEAD = 4
 
 @inlined
 def delayed(time: float, carry: float, delay: Any) -> tuple[Any, Any]:
-    """``time + delay``, and its carry: all that rounding has left out of it so far (Knuth's two-sum).
+    """`time + delay`, and its carry: all that rounding has left out of it so far (Knuth's two-sum).
 
     A jump passes a spike time on through sums of delays and refractory times. Without the carry, their rounding would
     build up round a cycle, until spikes that belong together fell into different instants.
@@ -43,7 +43,7 @@ def next_arrival(link: Any, source: Any) -> float:
 
 @helper
 def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
-    """Fill the link's rows, or its single events, with all that reaches this thread's neurons before ``cut``."""
+    """Fill the link's rows, or its single events, with all that reaches this thread's neurons before `cut`."""
     times, units, row_starts, spike, count = (
         view(source.times),
         view(source.units),
@@ -125,7 +125,7 @@ def fetch_synapses(link: Any, start: int, stop: int) -> None:
 
 @inlined
 def first_from(targets: Any, start: int, stop: int, lowest: int) -> int:
-    """The place of the first of some ascending targets that is at least ``lowest``."""
+    """The place of the first of some ascending targets that is at least `lowest`."""
     while start < stop:
         middle = (start + stop) >> 1
         start, stop = (middle + 1, stop) if targets[middle] < lowest else (start, middle)

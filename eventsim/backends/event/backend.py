@@ -74,7 +74,7 @@ class EventBackend:
         return on_threads(run_rows, batches, threads) if threads > 1 else map(run_rows, batches)
 
     def _run_batch(self, spikes: Spikes, first: int, team_size: int, stop: Event | None = None) -> Activity:
-        """Several threads may call this at once; ``stop`` interrupts them."""
+        """Several threads may call this at once; `stop` interrupts them."""
         is_long = isinstance(spikes, LazySpikes) and len(spikes) == 1 and spikes.n_events > BATCH_EVENTS
         if is_long and not self._observers:
             logs, results = self._streamed(spikes, first, stop), []
@@ -166,7 +166,7 @@ def readout_arrays(network: Network, n_samples: int) -> dict[str, NDArray[Any]]:
 def readout_voltages(
     network: Network, results: NDArray[np.float64], durations: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """``[sample, neuron]`` of the readout's population, from those results."""
+    """`[sample, neuron]` of the readout's population, from those results."""
     readout, layout = network.readout, Layout.of(network)
     stage, first, size = layout.places[readout.population]
     if readout.rule == "mean":

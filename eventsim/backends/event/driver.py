@@ -24,7 +24,7 @@ _NOTHING = np.zeros(0)
 
 
 class Observer(NamedTuple):
-    """A stage that is run a second time, to measure its voltages. The ``purpose`` is one of those in ``tables``."""
+    """A stage that is run a second time, to measure its voltages. The `purpose` is one of those in `tables`."""
 
     stage: int
     purpose: int
@@ -32,7 +32,7 @@ class Observer(NamedTuple):
 
 
 class Engine(Records):
-    """The state of one network on one thread, which may be one ``member`` of a team."""
+    """The state of one network on one thread, which may be one `member` of a team."""
 
     def __init__(self, layout: Layout, observers: Sequence[Observer] = (), member: int = 0, team_size: int = 1) -> None:
         self.layout = layout
@@ -125,13 +125,13 @@ class Engine(Records):
             self.sources[s]["stop"] = len(times)
 
     def learn(self, first: NDArray[np.float64], learned: Learned, times: Any = _NOTHING, carries: bool = False) -> None:
-        """Start from these plastic weights, and write into ``learned``."""
+        """Start from these plastic weights, and write into `learned`."""
         self.bind(self.runs, first_weights=first, weight_times=times)
         self.bind(self.runs, last_weights=learned.last, recorded_weights=learned.recorded)
         self.runs["carries_weights"] = carries
 
     def proceed(self, stop: Event | None = None) -> None:
-        """Call the kernel until it is done, or ``stop`` is set."""
+        """Call the kernel until it is done, or `stop` is set."""
         while True:
             self.runs["fuel"] = _FUEL
             try:

@@ -4,7 +4,7 @@ With u the voltage above where it settles, and each term decaying at its own rat
 
     u' = -leak_rate u + the sum of the currents
 
-After a time s, ``u(s) = v_decay u + the sum of i_to_v i``, and each term is ``i_decay`` times what it was. Functions
+After a time s, `u(s) = v_decay u + the sum of i_to_v i`, and each term is `i_decay` times what it was. Functions
 of plain numbers also take lanes of them. The manual's page on exactness gives the argument for the bounds.
 """
 
@@ -32,15 +32,15 @@ class Membrane(NamedTuple):
 
 @inlined
 def accumulated(rate: Any, s: Any) -> Any:
-    """The integral of ``exp(-rate t)`` from 0 to s."""
+    """The integral of `exp(-rate t)` from 0 to s."""
     return s * mean_decay(rate * s)
 
 
 @inlined
 def response(leak_rate: Any, rate: Any, mode_offset: Any, v_decay: Any, i_decay: Any, s: Any) -> Any:
-    """``i_to_v``: what a current of 1 has added to u after a time s.
+    """`i_to_v`: what a current of 1 has added to u after a time s.
 
-    ``mode_offset`` is ``1 / (rate - leak_rate)``, or 0 where the rates are too close to divide by their difference.
+    `mode_offset` is `1 / (rate - leak_rate)`, or 0 where the rates are too close to divide by their difference.
     """
     apart = (v_decay - i_decay) * mode_offset
     if not anywhere(mode_offset == 0.0):
@@ -50,7 +50,7 @@ def response(leak_rate: Any, rate: Any, mode_offset: Any, v_decay: Any, i_decay:
 
 @inlined
 def decays(leak_rate: Any, rate: Any, mode_offset: Any, s: Any) -> tuple[Any, Any, Any]:
-    """``v_decay``, ``i_to_v`` and ``i_decay`` over a time s."""
+    """`v_decay`, `i_to_v` and `i_decay` over a time s."""
     v_decay, i_decay = exp(leak_rate * (0.0 - s)), exp(rate * (0.0 - s))
     return v_decay, response(leak_rate, rate, mode_offset, v_decay, i_decay, s), i_decay
 
@@ -59,14 +59,14 @@ def decays(leak_rate: Any, rate: Any, mode_offset: Any, s: Any) -> tuple[Any, An
 def carried(
     v_decay: float, i_to_v: float, i_decay: float, u: float, i: float, du: float, di: float
 ) -> tuple[float, float]:
-    """(u, i) of a neuron with one current after an input and the gap that follows, from that gap's :func:`decays`."""
+    """(u, i) of a neuron with one current after an input and the gap that follows, from that gap's `decays`."""
     # Written so that u and i each wait on a single multiply-add from one input to the next.
     return u * v_decay + ((i + di) * i_to_v + du * v_decay), i * i_decay + di * i_decay
 
 
 @inlined
 def after(membrane: Membrane, u: float, s: float) -> float:
-    """u after a time s. The terms' values at that time are left in their ``later``."""
+    """u after a time s. The terms' values at that time are left in their `later`."""
     v_decay = brief_exp(-membrane.leak_rate * s)
     u *= v_decay
     for r in range(membrane.n_terms):
@@ -80,7 +80,7 @@ def after(membrane: Membrane, u: float, s: float) -> float:
 
 @inlined
 def move_on(membrane: Membrane) -> None:
-    """Take the terms to the time that :func:`after` last looked at."""
+    """Take the terms to the time that `after` last looked at."""
     for r in range(membrane.n_terms):
         membrane.terms[r].value = membrane.terms[r].later
 
@@ -94,7 +94,7 @@ def stay(membrane: Membrane) -> None:
 
 @inlined
 def u_per_y(leak_rate: Any, rate: Any, mode_offset: Any, v_decay: Any, i_decay: Any, s: Any) -> Any:
-    """At a time s after the origin, ``u = v_decay x + the sum of u_per_y y``; see :func:`stored_change`."""
+    """At a time s after the origin, `u = v_decay x + the sum of u_per_y y`; see `stored_change`."""
     apart = 0.0 - mode_offset * i_decay
     if not anywhere(mode_offset == 0.0):
         return apart
@@ -105,7 +105,7 @@ def u_per_y(leak_rate: Any, rate: Any, mode_offset: Any, v_decay: Any, i_decay: 
 def stored_change(leak_rate: Any, rate: Any, mode_offset: Any, du: Any, di: Any, s: Any) -> tuple[Any, Any]:
     """What to add to the stored x and y in order to add du to u and di to a current, a time s after the origin.
 
-    A neuron is stored as of its stage's origin: y is the current there, and ``x = u + mode_offset y``. These are the
+    A neuron is stored as of its stage's origin: y is the current there, and `x = u + mode_offset y`. These are the
     two modes of its decay, which never cancel however far off the origin is. They change only at inputs and resets,
     so one pair of exponentials serves all targets of a spike, and a synapse costs two multiply-adds.
     """
@@ -119,7 +119,7 @@ def stored_change(leak_rate: Any, rate: Any, mode_offset: Any, du: Any, di: Any,
 
 @inlined
 def response_integral(leak_rate: Any, rate: Any, s: Any) -> Any:
-    """The integral of :func:`response` from 0 to s."""
+    """The integral of `response` from 0 to s."""
     slow, fast = smaller(leak_rate, rate), larger(leak_rate, rate)
     i_to_v = exp(slow * (0.0 - s)) * accumulated(fast - slow, s)
     short = s * s * (0.5 - (slow + fast) * s / 6.0)  # where the difference below would lose its digits
@@ -128,13 +128,13 @@ def response_integral(leak_rate: Any, rate: Any, s: Any) -> Any:
 
 @inlined
 def most_within(value: Any, rate: Any, ahead: float) -> Any:
-    """A bound on something that decays, over the time ``ahead``: itself if positive, else its tangent, up to 0."""
+    """A bound on something that decays, over the time `ahead`: itself if positive, else its tangent, up to 0."""
     return larger(value, value * larger(1.0 - rate * ahead, 0.0))
 
 
 @inlined
 def highest_within(u: Any, leak_rate: Any, push: Any, rise: Any, ahead: float) -> Any:
-    """A bound on u over the time ``ahead``, without further input: the lower of one for short times and one for long.
+    """A bound on u over the time `ahead`, without further input: the lower of one for short times and one for long.
 
     Args:
         push: a bound on the sum of the currents.
@@ -147,7 +147,7 @@ def highest_within(u: Any, leak_rate: Any, push: Any, rise: Any, ahead: float) -
 
 @inlined
 def slope_of(membrane: Membrane, u: float) -> float:
-    """u', with the terms at their ``later`` values."""
+    """u', with the terms at their `later` values."""
     slope = -membrane.leak_rate * u
     for r in range(membrane.n_currents):
         slope += membrane.terms[r].later
@@ -156,9 +156,9 @@ def slope_of(membrane: Membrane, u: float) -> float:
 
 @inlined
 def approach(membrane: Membrane, u: float, threshold: float) -> tuple[float, float, float]:
-    """The ``gap`` to the threshold, and a parabola ``slope s + bend s^2 / 2`` by no more than which it can close.
+    """The `gap` to the threshold, and a parabola `slope s + bend s^2 / 2` by no more than which it can close.
 
-    The terms are taken at their ``later`` values.
+    The terms are taken at their `later` values.
     """
     gap, slope, fading = threshold - u, slope_of(membrane, u), 0.0
     for r in range(membrane.n_currents):
@@ -191,9 +191,9 @@ def safe_wait(gap: float, slope: float, bend: float) -> float:
 
 @inlined
 def first_crossing(membrane: Membrane, u_start: float, threshold: float, max_wait: float) -> tuple[float, float]:
-    """When u first reaches the threshold; or, if that is after ``max_wait``, some time after ``max_wait``.
+    """When u first reaches the threshold; or, if that is after `max_wait`, some time after `max_wait`.
 
-    Also returns u at the crossing, and leaves the terms' values there in their ``later``.
+    Also returns u at the crossing, and leaves the terms' values there in their `later`.
     Safe waits never overshoot, so even the briefest crossing is found, and they converge as Newton's method does.
     """
     s, u = 0.0, u_start

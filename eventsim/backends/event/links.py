@@ -49,7 +49,7 @@ class Link:
     _parted: dict[int, NDArray[np.int64]] = field(default_factory=dict)
 
     def runs_within(self, low: int, high: int, size: int) -> dict[str, NDArray[np.int64]]:
-        """The part of each run that leads to the neurons ``[low, high)`` of ``size``."""
+        """The part of each run that leads to the neurons `[low, high)` of `size`."""
         if self.runs is None:
             return {}
         edges = {0: self.runs[:-1], size: self.runs[1:]}
@@ -224,7 +224,7 @@ def _sort_rows(
     pieces: Any, first_row: int, last_row: int, place: int, targets: Any, weights: Any, runs: Any, delays: Any,
     scratch: Any,
 ) -> int:  # fmt: skip
-    """Write these rows' synapses from ``place`` on, and list their runs of one delay. Returns how many runs."""
+    """Write these rows' synapses from `place` on, and list their runs of one delay. Returns how many runs."""
     row, n_runs = scratch[0].row, 0
     for unit in range(first_row, last_row):
         row.length = 0

@@ -21,7 +21,7 @@ def comes_before(stage: Any, probe: int, time: float) -> bool:
 def probe_until(
     stage: Any, sample: int, j: int, membrane: Membrane, u: float, t: float, stop: float, is_held: bool
 ) -> None:
-    """Write down the voltages from time t to ``stop``, of a neuron left alone."""
+    """Write down the voltages from time t to `stop`, of a neuron left alone."""
     column, probe = first_from(view(stage.probed), 0, stage.probed.length, j), stage.next_probe
     while comes_before(stage, probe, stop):
         value = u if is_held else after(membrane, u, max(view(stage.probe_times)[probe] - t, 0.0))

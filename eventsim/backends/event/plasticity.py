@@ -62,7 +62,7 @@ def _record_before(run: Any, stage: Any, fan: Any, time: float) -> None:
 
 @inlined
 def _move_origin(stage: Any, fan: Any, time: float, gain: float) -> None:
-    """Also add ``gain`` times each trace to its weight."""
+    """Also add `gain` times each trace to its weight."""
     weights, traces = view(stage.plastic_weights), view(stage.arrival_traces)
     decay, lowest, highest = exp((fan.origin - time) / fan.tau_plus), fan.w_min, fan.w_max
     for k in range(fan.first, fan.stop):

@@ -25,7 +25,7 @@ def enqueue(stage: Any, j: int, time: float) -> None:
 
 @inlined
 def take_due(stage: Any, before: float) -> None:
-    """Move the neurons whose time comes ``before`` this one to the stage's ``flagged``."""
+    """Move the neurons whose time comes `before` this one to the stage's `flagged`."""
     if stage.next_due >= before:
         return
     times, neurons, count = view(stage.due_times), view(stage.due_neurons), stage.due_times.length

@@ -60,7 +60,7 @@ def replay_flagged(run: Any, stage: Any, links: Any, start: float, cut: float) -
 
 @inlined
 def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
-    """Put neuron j's own arrivals in the stage's ``arrivals``, in order of time."""
+    """Put neuron j's own arrivals in the stage's `arrivals`, in order of time."""
     neuron, collected, stage.arrivals.length = view(stage.neurons)[j], view(stage.collected), 0
     count, place, in_order = np.int64(neuron.n_arrivals), np.int64(neuron.last_arrival), neuron.n_arrivals < 2
     arrivals = reserve(stage.arrivals, count)

@@ -24,7 +24,7 @@ _LONG_GAP = 0.001  # of the lifetime: a fifth of the shortest time constant. Pas
 
 @helper
 def scan(run: Any, stage: Any, links: Any, cut: float) -> None:
-    """Take the stage from its origin to ``cut``, through the rows that its links have listed.
+    """Take the stage from its origin to `cut`, through the rows that its links have listed.
 
     Its state holds the plain voltages in place of x.
     """

@@ -27,7 +27,7 @@ def _insert_each(events: Any, start: int, stop: int, spare: Any) -> None:
 
 @helper
 def sort_events(vector: Any, scratch: Any) -> None:
-    """``scratch`` is a record with the vectors ``spare`` and ``buckets``."""
+    """`scratch` is a record with the vectors `spare` and `buckets`."""
     events, count, spare = view(vector), vector.length, reserve(scratch.spare, vector.length)
     if count <= _FEW:
         _insert_each(events, 0, count, spare)

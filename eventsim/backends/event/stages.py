@@ -139,7 +139,7 @@ class Stage:
 
 
 def mode_offsets(leak_rates: Any, rates: Any) -> NDArray[np.float64]:
-    """``1 / (rate - leak_rate)``, or 0 where the two are too close for that."""
+    """`1 / (rate - leak_rate)`, or 0 where the two are too close for that."""
     is_close = np.abs(rates - leak_rates) <= np.maximum(_CLOSE_RATES * np.maximum(rates, leak_rates), _SLOW)
     return 1.0 / np.where(is_close, np.inf, rates - leak_rates)
 

@@ -184,7 +184,7 @@ def _enqueue_crossing(stage: Any, j: int, t: float, membrane: Membrane, u: float
 
 @inlined
 def room_within(stage: Any, j: int, u: Any, ahead: float, n_currents: int, n_terms: int) -> Any:
-    """As in :func:`watch`, for the lanes from neuron j on, at the origin."""
+    """As in `watch`, for the lanes from neuron j on, at the origin."""
     at, lowest, push, rise = j * stage.stride, load(view(stage.thresholds), j), spread(0.0), spread(0.0)
     for r in range(n_terms):
         value, place = load(view(stage.state), (r + 1) * stage.size + j), r * stage.width + at
@@ -198,7 +198,7 @@ def room_within(stage: Any, j: int, u: Any, ahead: float, n_currents: int, n_ter
 
 @inlined
 def fill_decays(stage: Any, table: Any, n_terms: int, at: int, s: float) -> Any:
-    """Write the ``i_decay`` and ``i_to_v`` of each term in these lanes, over a time s. Returns ``v_decay``."""
+    """Write the `i_decay` and `i_to_v` of each term in these lanes, over a time s. Returns `v_decay`."""
     leak_rate = load(view(stage.leak_rates), at)
     v_decay = brief_exp(leak_rate * -s)
     for r in range(n_terms):
@@ -233,7 +233,7 @@ def sweep(stage: Any, t: float, horizon: float, is_one_window: bool) -> None:
 
 @inlined
 def _sweep_lanes(stage: Any, elapsed: float, ahead: float, n_currents: int, n_terms: int) -> int:
-    """Returns how many neurons have no slack. They are listed in ``flagged``."""
+    """Returns how many neurons have no slack. They are listed in `flagged`."""
     state, slack, flagged, offsets = view(stage.state), view(stage.slack), view(stage.flagged), view(stage.mode_offsets)
     size, width, stride, table, near = stage.size, stage.width, stage.stride, view(stage.decays), 0
     v_decay = fill_decays(stage, table, n_terms, stage.low * stride, elapsed)

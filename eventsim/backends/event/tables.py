@@ -19,10 +19,10 @@ EVENT = record(  # a spike, or its arrival at one neuron
 EVENTS = vector_of(EVENT, "events")
 NO_TERM = -1
 FIRST_PLASTIC = -2
-"""An arrival at plastic synapse k has the ``term`` ``FIRST_PLASTIC - k``, and its amplitude as its ``weight``."""
+"""An arrival at plastic synapse k has the `term` `FIRST_PLASTIC - k`, and its amplitude as its `weight`."""
 
 CROSSED, INHERITED, BY_JUMP, RELEASED = range(4)
-"""The ``term`` of a neuron's own event, which gradients need, as they do its slope in ``weight``. A spike is a smooth
+"""The `term` of a neuron's own event, which gradients need, as they do its slope in `weight`. A spike is a smooth
 crossing, or has the time of the neuron's last spike or release, or that of an input."""
 
 TERM = record(  # a current or a part of the threshold, of the one neuron that is being looked at closely
@@ -241,4 +241,4 @@ RUN = record(
 
 
 class OverBudgetError(Exception):
-    """Raised by a kernel; the run's ``culprit`` says where."""
+    """Raised by a kernel; the run's `culprit` says where."""

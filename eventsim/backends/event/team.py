@@ -16,7 +16,7 @@ from eventsim._base.simd import smaller
 from eventsim._base.vectors import reserve, view
 
 APART = 16
-"""Entries of ``rounds`` from one member's to the next, so that no two share a cache line. The first says to give up."""
+"""Entries of `rounds` from one member's to the next, so that no two share a cache line. The first says to give up."""
 
 _SPINS = 1000  # before a waiting thread offers its core to others
 _give_way = types.ExternalFunction("sched_yield" if os.name == "posix" else "SwitchToThread", types.int32())

@@ -42,7 +42,7 @@ def restart(adjoint: Any, sample: int, end: float) -> None:
 
 @inlined
 def _begin_segment(adjoint: Any, j: int, owed: float) -> None:
-    """Add what is now ``present`` to the neuron's history."""
+    """Add what is now `present` to the neuron's history."""
     segment, first, rows = appended(adjoint.segments), adjoint.history.length, 1 + adjoint.n_terms
     segment.time, segment.owed, segment.later = view(adjoint.since)[j], owed, view(adjoint.heads)[j]
     history = reserve(adjoint.history, first + rows)
@@ -53,7 +53,7 @@ def _begin_segment(adjoint: Any, j: int, owed: float) -> None:
 
 @inlined
 def _go_back(adjoint: Any, j: int, time: float, into: Any) -> None:
-    """Write neuron j's p and each q, as they are at an earlier time, ``into`` a table like ``present``."""
+    """Write neuron j's p and each q, as they are at an earlier time, `into` a table like `present`."""
     present, s = view(adjoint.present), larger(view(adjoint.since)[j] - time, 0.0)
     p = present[j]
     for r in range(adjoint.n_terms):
@@ -66,7 +66,7 @@ def _go_back(adjoint: Any, j: int, time: float, into: Any) -> None:
 
 @inlined
 def _store(adjoint: Any, j: int) -> None:
-    """Bring ``stored`` up to date for a neuron whose present segment starts at or before the origin."""
+    """Bring `stored` up to date for a neuron whose present segment starts at or before the origin."""
     present, stored, s = view(adjoint.present), view(adjoint.stored), adjoint.origin - view(adjoint.since)[j]
     if adjoint.stride or adjoint.purpose == MEAN:
         stored[j] = present[j]
@@ -140,7 +140,7 @@ def _effects(constants: Any, p: Any, q: Any, lost: Any) -> tuple[Any, Any]:
 
 @inlined
 def effects_at(adjoint: Any, constants: Any, p: Any, q: Any, since: Any, time: Any) -> tuple[Any, Any]:
-    """Those gradients at a time within the segment that has p and q at the time ``since``."""
+    """Those gradients at a time within the segment that has p and q at the time `since`."""
     leak_rate, rate, mode_offset, _, _ = constants
     if adjoint.purpose == MEAN:  # a later jump also misses a moment of the integral
         of_jump, of_current = (

@@ -22,7 +22,7 @@ _CLEAR_OF = 1.0 - 8 * INSTANT  # an input before this share of an event's time h
 
 @kernel
 def backward(durations: Any, circuits: Any, adjoints: Any, paths: Any, sources: Any) -> None:
-    """Add up the gradients of all samples. ``circuits`` has the bounds of the adjoints that advance together."""
+    """Add up the gradients of all samples. `circuits` has the bounds of the adjoints that advance together."""
     for sample in range(len(durations)):
         for path in paths:
             source = sources[path.source]

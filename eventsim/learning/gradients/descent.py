@@ -23,7 +23,7 @@ _FEW_EVENTS = 50  # in a sample, of which none can be spared
 
 
 class Descent:
-    """Trains a network on chosen samples of one data set. ``settings`` has the arguments of ``EventProp``."""
+    """Trains a network on chosen samples of one data set. `settings` has the arguments of `EventProp`."""
 
     def __init__(self, settings: Any, network: Network, spikes: Spikes, targets: NDArray[np.int64]) -> None:
         self._network, self._targets, self._spikes = network, targets, run_on(spikes, network.response_time)

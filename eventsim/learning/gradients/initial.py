@@ -26,7 +26,7 @@ _MEASURED = 64  # samples
 
 
 def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: np.random.Generator) -> Network:
-    """``settings`` has the arguments of ``EventProp``."""
+    """`settings` has the arguments of `EventProp`."""
     activity = spikes[np.sort(rng.permutation(len(spikes))[:_MEASURED])].load()
     if not activity.n_events:
         raise EventsimError("the samples hold almost no events, so there is nothing to learn from")

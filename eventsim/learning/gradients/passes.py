@@ -110,7 +110,7 @@ class Passes:
         return [c.with_values(*values) for c, *values in zip(self.network.connections, weights, delays, strict=True)]
 
     def forward(self, spikes: Spikes, weights: Sequence[Array], delays: Sequence[Any], seed: int = 0) -> Tape:
-        """``spikes`` are in memory, and have been accepted by the network."""
+        """`spikes` are in memory, and have been accepted by the network."""
         layout = self._layout.with_connections(self.connections(weights, delays))
         timed = timed_sources(self.network, spikes.durations.max(initial=0))
 
@@ -139,7 +139,7 @@ class Passes:
     ) -> tuple[list[Array], list[Array]]:
         """The gradients in each connection's weights and delays, from those in the scores and the spike times.
 
-        ``pulls`` are added to the gradient in a neuron's voltage at each of its spikes, ``[neuron]`` by population.
+        `pulls` are added to the gradient in a neuron's voltage at each of its spikes, `[neuron]` by population.
         """
         seeds, of_times = self._seeds(tape, of_scores, dict(of_times))
         by_stage = {s: np.zeros(stage.size) for s, stage in enumerate(tape.layout.stages) if pulls}
@@ -177,7 +177,7 @@ class Passes:
         return list(on_threads(lambda item, _: work(item), items, self._threads))
 
     def _seeds(self, tape: Tape, of_scores: Array | None, of_times: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-        """The gradient in what a readout's observer measured, ``[sample, neuron]``, or else in its spike times."""
+        """The gradient in what a readout's observer measured, `[sample, neuron]`, or else in its spike times."""
         readout, spikes = self.network.readout, tape.spikes
         stage, first, size = tape.layout.places[readout.population]
         seeds = np.zeros((len(spikes), tape.layout.stages[stage].size))

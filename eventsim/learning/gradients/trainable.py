@@ -55,7 +55,7 @@ class Trainable(nn.Module):
         >>> model = es.Trainable(es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])]))
         >>> model(es.Spikes.from_samples([([10.0], [0])], duration=50.0)).times["out"].sum().backward()
         >>> round(model.weights[0].grad.item(), 2)  # a stronger synapse fires sooner
-        -7.78
+        -8.05
     """
 
     def __init__(
@@ -75,7 +75,16 @@ class Trainable(nn.Module):
         )
 
     def forward(self, spikes: Spikes | Log, duration: float | None = None, seed: int = 0) -> Result:
-        """Run a batch. `duration` in ms and `seed` are as for `simulate`."""
+        """Run a batch.
+
+        Args:
+            spikes: the input.
+            duration: in ms; replaces the duration of every sample.
+            seed: of the Poisson background.
+
+        Returns:
+            Its `scores`, `[sample, class]`, and each population's `times` in ms, as tensors; and the plain `log`.
+        """
         spikes = self._passes.network.accept(as_spikes(spikes), duration).load()
         spikes = spikes if duration is None else spikes.with_duration(duration)
         tape = self._passes.forward(spikes, *self._values(), checked_whole("seed", seed, 0, 2**63 - 1))

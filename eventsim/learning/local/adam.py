@@ -23,7 +23,7 @@ _APART = 1024  # values between the threads' scratch rows, so that neither prefe
 
 
 class Adam(nn.Module):
-    """The rate and the step count that a block's parameters share. Each brings its own ``moments[2, ...]``."""
+    """The rate and the step count that a block's parameters share. Each brings its own `moments[2, ...]`."""
 
     rate: Tensor
     steps: Tensor
@@ -51,7 +51,7 @@ class Adam(nn.Module):
             )
 
     def descend_sparse(self, parameter: Tensor, moments: Tensor, inputs: Events, errors: Tensor) -> None:
-        """Descend the gradient ``inputs' errors`` of ``[input, output]`` weights without storing it."""
+        """Descend the gradient `inputs' errors` of `[input, output]` weights without storing it."""
         weights = parameter.detach().numpy()
         scratch = np.empty((n_jobs(), weights.shape[1] + _APART), weights.dtype)
         _descend_products(

@@ -28,29 +28,37 @@ _LOG2_E = math.log2(math.e)  # torch's exp2 is three times as fast as its exp
 
 
 class Target(NamedTuple):
-    """A batch's labels ``[sample, class]`` and, if some samples end early, which go on, ``[step, sample, 1]``."""
+    """A batch's labels `[sample, class]` and, if some samples end early, which go on, `[step, sample, 1]`."""
 
     one_hot: Tensor
     alive: Tensor | None = None
 
 
 class Block(nn.Module):
-    """A block for your own torch loop. It learns inside :meth:`forward`, with its own Adam and without autograd.
+    """A block for your own torch loop. It learns inside `forward`, with its own Adam and without autograd.
 
     Args:
-        inputs: the number of inputs, or the shape ``(channel, y, x)``.
-        layer: the number of neurons, or a convolution such as ``"12C5"``: 12 channels of 5 x 5 kernels.
+        inputs: the number of inputs, or the shape `(channel, y, x)`.
+        layer: the number of neurons, or a convolution such as `"12C5"`: 12 channels of 5 x 5 kernels.
         n_classes: outputs of the local classifier.
         pool: average the input over windows of this size first.
-        rule: ``"ELL"``, ``"FELL"`` or ``"BELL"``.
+        rule: `"ELL"`, `"FELL"` or `"BELL"`.
+        threshold: of every neuron.
         decay: the share of its voltage that a neuron keeps from step to step.
+        bias: give each neuron a learned input at every step.
         frozen_classifier: leave the classifier at its random start.
         feedback: send errors to the encoder through a matrix of their own, and not through the classifier's.
+        learning_rate: Adam's.
         seed: for the initial weights; by default drawn from torch's generator.
 
     Attributes:
         shape: of the block's spikes at one step.
-        counts: the classifier's ``[sample, class]`` spike counts in the last batch.
+        counts: the classifier's `[sample, class]` spike counts in the last batch.
+
+    Example:
+        >>> import torch
+        >>> es.Block(20, 16, n_classes=3)(torch.ones(5, 2, 20), labels=torch.tensor([0, 2])).shape
+        torch.Size([5, 2, 16])
     """
 
     totals: Tensor
@@ -98,23 +106,23 @@ class Block(nn.Module):
         self.adam.rate.fill_(checked_number("learning_rate", rate, least=0))
 
     def neuron(self, dt: float) -> LIF:
-        """The continuous neuron that, on a grid of ``dt`` ms, fires exactly as this block's do."""
+        """The continuous neuron that, on a grid of `dt` ms, fires exactly as this block's do."""
         tau_m = -dt / math.log(self.decay) if self.decay < 1 else math.inf
         return LIF(tau_m, 0.0, threshold=self.threshold, refractory=dt)
 
     def statistics(self, reset: bool = True) -> dict[str, float]:
-        """The mean ``loss``, summed over steps, and the ``error`` over the labelled samples since the last reset."""
+        """The mean `loss`, summed over steps, and the `error` over the labelled samples since the last reset."""
         loss, wrong, seen = self.totals.tolist()
         if reset:
             self.totals.zero_()
         return {"loss": loss / seen, "error": wrong / seen} if seen else {"loss": math.nan, "error": math.nan}
 
     def forward(self, x: Tensor, labels: Tensor | None = None, steps: int | None = None) -> Tensor:
-        """The spikes ``[step, sample, ...]`` for ``x[step, sample, ...]``.
+        """The spikes `[step, sample, ...]` for `x[step, sample, ...]`.
 
-        With ``steps``, ``x[sample, ...]`` is static and shown that many times.
+        With `steps`, `x[sample, ...]` is static and shown that many times.
 
-        With ``labels``, class indices, it keeps :meth:`statistics`, and in training mode it learns.
+        With `labels`, class indices, it keeps `statistics`, and in training mode it learns.
         """
         x, n_inputs = x.detach().to(self.encoder.weight), math.prod(self.encoder.pooling.input_shape)
         if x.ndim < (3 if steps is None else 2) or math.prod(x.shape[2 if steps is None else 1 :]) != n_inputs:

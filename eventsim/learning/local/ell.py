@@ -25,14 +25,10 @@ from eventsim.learning.base import classes_in, labels_of, spikes_or_array
 from eventsim.learning.epochs import BatchClassifier, Trainer
 from eventsim.learning.local.batches import Feeder, as_tensor, run_stack
 from eventsim.learning.local.block import Block
-from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.learning.local.stack import OUTPUT, from_blocks
 from eventsim.model.network import Network, run_on
-from eventsim.model.population import Population
-from eventsim.model.readout import Readout
 from eventsim.model.training import Training
 from eventsim.simulation.running import Simulation
-
-OUTPUT = "out"
 
 
 class ELL(BatchClassifier):
@@ -192,7 +188,7 @@ class ELL(BatchClassifier):
 
     @contextmanager
     def _blocks_on(self, device: torch.device) -> Iterator[Any]:
-        """The blocks rest on the CPU, so that a pickle opens on any machine. In the middle of ``fit`` they stay."""
+        """The blocks rest on the CPU, so that a pickle opens on any machine. In the middle of `fit` they stay."""
         home = self.blocks_[0].encoder.weight.device
         try:
             with devices.explaining_memory():
@@ -248,17 +244,6 @@ class ELL(BatchClassifier):
         return {name: t.cpu().numpy() for name, t in tensors if with_moments or name.endswith(("weight", "bias"))}
 
     def _network(self, classes: NDArray[Any]) -> Network:
-        """Every block's encoder in a chain, and the last block's classifier as the output."""
-        stages = [(f"hidden{k}", block.encoder) for k, block in enumerate(self.blocks_, 1)]
-        stages.append((OUTPUT, self.blocks_[-1].classifier))
-        cell, source, populations, connections = self.blocks_[0].neuron(self.dt), INPUT, {}, []
-        for name, layer in stages:
-            populations[name] = Population(math.prod(layer.shape), cell, shape=layer.shape if layer.shape[1:] else None)
-            connections.append(Connection(source, name, layer.network_weights()))
-            if layer.bias is not None:
-                connections.append(Connection(BIAS, name, layer.network_bias()))
-            source = name
-        size, shape = math.prod(self.input_shape_), self.input_shape_ if self.input_shape_[1:] else None
-        return Network(
-            size, populations, connections, Readout(OUTPUT, classes), self.dt, shape, self._input_ids, self._training
-        )
+        shape = self.input_shape_ if self.input_shape_[1:] else None
+        network = from_blocks(self.blocks_, self.dt, classes)
+        return network.replace(input_shape=shape, input_ids=self._input_ids, training=self._training)

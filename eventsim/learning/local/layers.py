@@ -19,7 +19,7 @@ from eventsim.learning.local.adam import Adam
 from eventsim.model.convolution import Convolution, Shape
 
 Frame: TypeAlias = Tensor | Events | DeviceFrame
-"""The input of one step: ``[sample, ...]``, or its events."""
+"""The input of one step: `[sample, ...]`, or its events."""
 
 Terms: TypeAlias = Sequence[tuple[Frame, Tensor]]
 """Inputs, each with the error at the output that it is to blame for. The gradient is the sum over them."""
@@ -40,7 +40,7 @@ class Pooling:
 
     @classmethod
     def down_to(cls, shape: Shape, most: int) -> "Pooling":
-        """The least pooling by a power of two that leaves at most ``most`` values, or one per channel."""
+        """The least pooling by a power of two that leaves at most `most` values, or one per channel."""
         pooling = cls(shape)
         while len(shape) == 3 and math.prod(pooling.shape) > max(most, shape[0]):
             pooling = cls(shape, 2 * pooling.window, keeps_edges=True)
@@ -89,7 +89,7 @@ class Weights(nn.Module):
         self.bias = drawn("bias", (n_outputs,)) if bias else None
 
     def prepare(self, frame: Frame) -> Frame:
-        """The frame in the form that :meth:`forward` and :meth:`descend` take."""
+        """The frame in the form that `forward` and `descend` take."""
         dense = _dense(frame)
         return self.pooling(dense).reshape(len(dense), *self.pooling.shape)
 
@@ -103,7 +103,7 @@ class Weights(nn.Module):
             adam.descend(self.bias, self.bias_moments, torch.stack(sums).sum(0))
 
     def network_weights(self) -> Any:
-        """``[source, target]``, as a network takes them."""
+        """`[source, target]`, as a network takes them."""
         raise NotImplementedError
 
     def network_bias(self) -> np.ndarray | None:
@@ -114,7 +114,7 @@ class Weights(nn.Module):
 
 
 class Dense(Weights):
-    """``weight[input, output]``. With ``thins``, the CPU takes sparse input as events, and reads only their rows."""
+    """`weight[input, output]`. With `thins`, the CPU takes sparse input as events, and reads only their rows."""
 
     def __init__(self, pooling: Pooling, size: int, bias: bool, rng: np.random.Generator, thins: bool = False) -> None:
         super().__init__(pooling, (math.prod(pooling.shape), size), size, bias, rng)
@@ -158,7 +158,7 @@ class Dense(Weights):
 
 
 class Kernels(Weights):
-    """``weight[out, in, y, x]``, with stride 1 and no padding."""
+    """`weight[out, in, y, x]`, with stride 1 and no padding."""
 
     def __init__(self, pooling: Pooling, channels: int, window: int, bias: bool, rng: np.random.Generator) -> None:
         if len(pooling.shape) != 3 or min(pooling.shape[1:]) < window:

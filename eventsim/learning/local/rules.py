@@ -1,6 +1,6 @@
 """ELL, FELL and BELL (Ma, Yan, Yu and Yu 2022): how the error of a step reaches the inputs that caused it.
 
-With ``q = exp(-|u - h|)`` the surrogate slope of a spike, a voltage passes ``k = decay (1 - h q)`` of a change on to
+With `q = exp(-|u - h|)` the surrogate slope of a spike, a voltage passes `k = decay (1 - h q)` of a change on to
 the next step. ELL ignores that path. FELL follows it at every step, and BELL once, at the end of the batch.
 """
 
@@ -28,7 +28,7 @@ class LocalRule:
     """ELL: each error is blamed on its own step's input alone.
 
     A rule is shown the steps in order. It answers with the terms of the encoder's and the classifier's gradient
-    whenever an Adam step is due. ``feed_back`` carries an error from the classifier's voltages to the hidden spikes.
+    whenever an Adam step is due. `feed_back` carries an error from the classifier's voltages to the hidden spikes.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class LocalRule:
         self._decay, self._threshold, self._feed_back, self._dtype = decay, threshold, feed_back, dtype
 
     def step(self, hidden: LayerStep, output: LayerStep, error: Tensor) -> tuple[list[Term], list[Term]] | None:
-        """``error`` is the gradient of the step's loss at the classifier's voltages."""
+        """`error` is the gradient of the step's loss at the classifier's voltages."""
         return [(hidden.frame, hidden.slope * self._feed_back(error))], [(output.frame, error)]
 
     def finish(self) -> tuple[list[Term], list[Term]] | None:

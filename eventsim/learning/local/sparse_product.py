@@ -24,13 +24,13 @@ def n_jobs() -> int:
 
 @inlined
 def part_of(job: int, jobs: int, n_rows: int) -> tuple[int, int, int, int]:
-    """A job's half, that half's rows ``[low, high)``, and its turn among the ``jobs // 2`` that share them."""
+    """A job's half, that half's rows `[low, high)`, and its turn among the `jobs // 2` that share them."""
     half, turn = divmod(int(np.int64(job)), jobs // 2)
     return half, half * n_rows // 2, (half + 1) * n_rows // 2, turn
 
 
 def product(events: Events, weights: Tensor) -> Tensor:
-    """``events @ weights``, for the events of one step."""
+    """`events @ weights`, for the events of one step."""
     halves, room = weights.new_empty(2, len(events), weights.shape[1]), (n_jobs(), len(weights) + 1)
     scratch = np.empty(room, np.uint32), np.empty(room, events.values.dtype)
     _multiply(*events.arrays, weights.detach().numpy(), *scratch, halves.numpy())

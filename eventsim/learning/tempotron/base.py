@@ -40,7 +40,7 @@ class Patterns:
         self._block = max(1, _BLOCK_EVENTS * len(spikes) // max(spikes.n_events, 1))
 
     def blocks(self, order: NDArray[np.int64]) -> Iterator[tuple[NDArray[np.int64], Trains, NDArray[np.int64]]]:
-        """For each stretch of ``order``: its samples, trains that hold them, and their places in those trains."""
+        """For each stretch of `order`: its samples, trains that hold them, and their places in those trains."""
         for start in range(0, len(order), self._block):
             samples = order[start : start + self._block]
             if self._trains is not None:
@@ -63,7 +63,7 @@ class Patterns:
 
 
 def contributions(sample: Spikes, cell: LIF, time: float) -> NDArray[np.float64]:
-    """Each unit's summed kernels at ``time``."""
+    """Each unit's summed kernels at `time`."""
     kernels = cell.kernel(time - sample.times) * (1.0 if sample.amplitudes is None else sample.amplitudes)
     return np.bincount(sample.units, kernels, sample.n_units).astype(np.float64)
 
@@ -86,7 +86,7 @@ class ExactClassifier(Classifier):
 
     @property
     def weights_(self) -> NDArray[np.float64]:
-        """``[unit, neuron]``."""
+        """`[unit, neuron]`."""
         return self.network_.connections[0].weights
 
     @property
@@ -96,10 +96,10 @@ class ExactClassifier(Classifier):
         )
 
     def fit(self, X: Spikes, y: ArrayLike | None = None, validation: Any = None) -> Self:
-        """Train until an epoch has no error, or for ``max_epochs``.
+        """Train until an epoch has no error, or for `max_epochs`.
 
-        With ``validation`` (labelled spikes, or a pair of spikes and labels) or a ``validation_fraction``, also stop
-        after ``patience`` epochs without a better validation score, and keep the best weights.
+        With `validation` (labelled spikes, or a pair of spikes and labels) or a `validation_fraction`, also stop
+        after `patience` epochs without a better validation score, and keep the best weights.
         """
         spikes, seed = as_spikes(X), self._seed()
         labels = labels_of(spikes, y)
@@ -124,25 +124,25 @@ class ExactClassifier(Classifier):
         return self
 
     def kernel(self, elapsed: ArrayLike) -> NDArray[np.float64]:
-        """The voltage ``elapsed`` ms after an input of weight 1."""
+        """The voltage `elapsed` ms after an input of weight 1."""
         return self.cell_.kernel(elapsed)
 
     def contributions(self, sample: Spikes, time: float) -> NDArray[np.float64]:
-        """Each unit's summed kernels at ``time``: the voltage there is ``rest + contributions @ weights_``."""
+        """Each unit's summed kernels at `time`: the voltage there is `rest + contributions @ weights_`."""
         return contributions(self._one(sample), self.cell_, time)
 
     def voltage(self, sample: Spikes, times: ArrayLike) -> NDArray[np.float64]:
-        """V of one sample, ``[time, neuron]``, at any times, without reset or shunting."""
+        """V of one sample, `[time, neuron]`, at any times, without reset or shunting."""
         return self.rest + self._filtered(sample, times, self.cell_.tau_m, self.cell_.tau_s)
 
     def derivative(self, sample: Spikes, times: ArrayLike) -> NDArray[np.float64]:
-        """The slope of :meth:`voltage` per ms, taken from the right."""
+        """The slope of `voltage` per ms, taken from the right."""
         cell = self.cell_
         current = cell.current_gain * self._filtered(sample, times, cell.tau_s, 0.0) if cell.tau_s else 0.0
         return current - cell.leak_rate * (self.voltage(sample, times) - self.rest)
 
     def peak(self, X: Spikes) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The exact time and height of the highest :meth:`voltage`, each ``[sample, neuron]``."""
+        """The exact time and height of the highest `voltage`, each `[sample, neuron]`."""
         spikes = self.network_.accept(as_spikes(X))
         found = [Trains.of(batch, self.cell_).peaks(self.weights_.T) for batch in spikes.batches(2**16)]
         return np.concatenate([times for times, _ in found]), self.rest + np.concatenate([tops for _, tops in found])
@@ -210,7 +210,7 @@ class ExactClassifier(Classifier):
     def _initial_weights(
         self, patterns: Patterns, labels: NDArray[Any], readout: Readout, rng: np.random.Generator
     ) -> NDArray[np.float64]:
-        """``[neuron, unit]``."""
+        """`[neuron, unit]`."""
         raise NotImplementedError
 
     def _default_rate(self, patterns: Patterns) -> float:

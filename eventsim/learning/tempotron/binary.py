@@ -27,14 +27,16 @@ _WITH_MARGIN = (2.0, 3.0)
 class Tempotron(ExactClassifier):
     """Classifies by the peak voltage of exact neurons: one for two classes, and otherwise one per class.
 
-    On an error each weight moves by ``rate`` times its unit's summed kernels at the time of the peak, up after a miss
+    On an error each weight moves by `rate` times its unit's summed kernels at the time of the peak, up after a miss
     and down after a false alarm.
 
     Args:
-        tau_m: in ms. By default a fifth of the median duration of the samples, or a tenth with several voters.
-        tau_s: in ms. By default a quarter of ``tau_m``.
-        learning_rate: by default it follows the size and firing rates of the data; see ``learning_rate_``.
-        rate_halving: the rate in an epoch is ``learning_rate / (1 + epoch / rate_halving)``. By default a given
+        tau_m: in ms. By default a fifth of the median duration of the samples, or with voters down to a tenth.
+        tau_s: in ms. By default a quarter of `tau_m`.
+        rest: the voltage without input.
+        threshold: the voltage at which a neuron fires.
+        learning_rate: by default it follows the size and firing rates of the data; see `learning_rate_`.
+        rate_halving: the rate in an epoch is `learning_rate / (1 + epoch / rate_halving)`. By default a given
             rate stays constant, and the default rate falls.
         momentum: the share of its last change that a neuron repeats at its next error.
         shunting: after a false alarm, drop the inputs later than the crossing before finding the peak.
@@ -42,9 +44,22 @@ class Tempotron(ExactClassifier):
             default 0 for a single neuron, and 0.5 where the peaks of several compete.
         voters: tempotrons per class. Their mean peak decides, and when it errs each learns at its own peak, without
             shunting. In the first epoch each learns at its own point of the sample, so that they differ.
-        initial_weights: the deviation of random weights as a fraction of ``threshold - rest``, or the weights
-            themselves, ``[unit]`` or ``[unit, neuron]``.
-        validation_fraction, patience: see :meth:`fit`.
+        initial_weights: the deviation of random weights as a fraction of `threshold - rest`, or the weights
+            themselves, `[unit]` or `[unit, neuron]`.
+        max_epochs: the most passes over the data.
+        augment: changes from `eventsim.augment`, made to each training sample.
+        validation_fraction: hold out this share of the samples, and score them after each epoch.
+        patience: with a validation set, stop after this many epochs without a better score.
+        random_state: a seed.
+
+    Attributes:
+        network_: what was learned, for either backend.
+        history_: for each epoch the `error`, and any `validation_score`.
+
+    Example:
+        >>> patterns = es.generate.latency_patterns(40, n_units=100, seed=0)
+        >>> es.Tempotron(10.0, random_state=0).fit(patterns).score(patterns)
+        1.0
     """
 
     def __init__(
@@ -86,7 +101,7 @@ class Tempotron(ExactClassifier):
 
     @classmethod
     def from_weights(cls, weights: ArrayLike, tau_m: float, tau_s: float | None = None, **parameters: Any) -> Self:
-        """A ready tempotron with these weights: ``[unit]`` for the classes False and True, or ``[unit, class]``."""
+        """A ready tempotron with these weights: `[unit]` for the classes False and True, or `[unit, class]`."""
         self = cls(tau_m, tau_s, initial_weights=weights, **parameters)
         rows = np.atleast_2d(np.transpose(weights))
         classes = np.arange(len(rows)) if len(rows) > 1 else np.array([False, True])
@@ -95,7 +110,7 @@ class Tempotron(ExactClassifier):
         return self
 
     def weight_update(self, sample: Spikes, label: Any = None) -> NDArray[np.float64]:
-        """The change, like ``weights_``, that the rule makes for one sample, without momentum. Zero if it is right."""
+        """The change, like `weights_`, that the rule makes for one sample, without momentum. Zero if it is right."""
         sample, weights = self._one(sample), self.weights_.T.copy()
         learners = Learners(weights, np.zeros_like(weights))
         targets = self._targets(self._own_labels(sample, None if label is None else [label]))
@@ -103,7 +118,7 @@ class Tempotron(ExactClassifier):
         return learners.velocity.T
 
     def adapt(self, X: Spikes, y: ArrayLike | None = None) -> Self:
-        """Apply :meth:`weight_update` for each sample in turn."""
+        """Apply `weight_update` for each sample in turn."""
         spikes, weights = self.network_.accept(as_spikes(X)), self.weights_.T.copy()
         learners, targets = Learners(weights, np.zeros_like(weights)), self._targets(self._own_labels(spikes, y))
         self._show(Patterns(spikes, self.cell_), np.arange(len(spikes)), targets, learners, self.learning_rate_, 0.0)

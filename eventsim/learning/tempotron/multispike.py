@@ -31,11 +31,27 @@ class MultiSpikeTempotron(ExactClassifier):
     are wanted, the rule climbs the gradient of critical threshold o + 1; where fewer, it descends that of o.
 
     Args:
-        tau_m, tau_s: in ms. By default ``tau_s`` is a quarter of ``tau_m``.
-        learning_rate: by default it follows the size and firing rates of the data; see ``learning_rate_``.
+        tau_m: in ms.
+        tau_s: in ms. By default a quarter of `tau_m`.
+        rest: the voltage without input.
+        threshold: the voltage at which a neuron fires.
+        learning_rate: by default it follows the size and firing rates of the data; see `learning_rate_`.
         momentum: the share of its last change that the neuron repeats at its next error.
         initial_rate: the weights start out random, and raised together until the neuron fires at this many Hz.
-        validation_fraction, patience: see :meth:`fit`.
+        max_epochs: the most passes over the data.
+        augment: changes from `eventsim.augment`, made to each training sample.
+        validation_fraction: hold out this share of the samples, and score them after each epoch.
+        patience: with a validation set, stop after this many epochs without a better score.
+        random_state: a seed.
+
+    Attributes:
+        network_: what was learned, for either backend.
+        history_: for each epoch the `error`, and any `validation_score`.
+
+    Example:
+        >>> trials = es.generate.latency_patterns(4, n_units=200, seed=0)
+        >>> es.MultiSpikeTempotron(max_epochs=500, random_state=0).fit(trials, [0, 1, 2, 3]).predict(trials)
+        array([0, 1, 2, 3])
     """
 
     def __init__(
@@ -78,7 +94,7 @@ class MultiSpikeTempotron(ExactClassifier):
     def critical_threshold(self, sample: Spikes, k: int) -> tuple[float, NDArray[np.float64]]:
         """The largest threshold at which one sample gives k spikes, and its gradient with respect to the weights.
 
-        A voltage that never rises above rest gives ``rest`` and zeros.
+        A voltage that never rises above rest gives `rest` and zeros.
         """
         trains, weights = Trains.of(self._one(sample), self.cell_), self.weights_[:, 0].copy()
         spikes, gradient = np.empty(checked_whole("k", k), SPIKE), np.zeros(len(weights))

@@ -63,7 +63,7 @@ class Trains(NamedTuple):
         return trains
 
     def peaks(self, weights: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The time and the height of each peak, ``[sample, neuron]``, for weights ``[neuron, unit]``."""
+        """The time and the height of each peak, `[sample, neuron]`, for weights `[neuron, unit]`."""
         weights = np.array(weights, np.float64, order="C")
         times, heights = np.empty((2, len(self.offsets) - 1, len(weights)))
         _find_peaks(self, weights, times, heights)
@@ -71,7 +71,7 @@ class Trains(NamedTuple):
 
 
 class Peak(NamedTuple):
-    """A voltage of ``height``, reached ``delay`` ms after input ``index``, which left the neuron in state (u, i)."""
+    """A voltage of `height`, reached `delay` ms after input `index`, which left the neuron in state (u, i)."""
 
     index: int  # type: ignore[assignment]
     delay: float
@@ -117,7 +117,7 @@ def _find_peaks(trains: Trains, weights: Any, times: Any, heights: Any) -> None:
 
 @helper
 def free_peak(cell: Any, u: float, i: float, gap: float) -> tuple[float, float]:
-    """When within ``gap`` a neuron left alone in state (u, i) is highest, and how high, if that is above rest."""
+    """When within `gap` a neuron left alone in state (u, i) is highest, and how high, if that is above rest."""
     if i <= max(cell.leak_rate * u, 0.0):
         return 0.0, u
     delay = min(time_of_peak(cell.leak_rate, cell.current_rate, u, i), gap)
@@ -133,7 +133,7 @@ def highest_in_gap(leak_rate: float, event: Any, u: float, i: float) -> float:
 
 @helper
 def find_peak(trains: Trains, sample: int, weights: Any, floor: float, first: bool) -> Peak:
-    """The highest voltage above ``floor`` >= 0, or the first gap that passes it. Its index is -1 if there is none."""
+    """The highest voltage above `floor` >= 0, or the first gap that passes it. Its index is -1 if there is none."""
     cell, start = trains.cell, trains.offsets[sample]
     inputs = trains.inputs[start : trains.offsets[sample + 1]]
     leak_rate, jump_gain, current_gain = cell.leak_rate, cell.jump_gain, cell.current_gain
@@ -155,7 +155,7 @@ def find_peak(trains: Trains, sample: int, weights: Any, floor: float, first: bo
 
 @helper
 def add_kernels(trains: Trains, sample: int, index: int, delay: float, scale: float, total: Any) -> None:
-    """Add to each unit's ``total`` its kernels, times ``scale``, at ``delay`` ms after input ``index``.
+    """Add to each unit's `total` its kernels, times `scale`, at `delay` ms after input `index`.
 
     Later inputs are left out. This is the gradient of the voltage at that time with respect to the weights.
     """

@@ -23,7 +23,7 @@ from eventsim.learning.tempotron.peaks import (
 )
 
 SPIKE = np.dtype([("index", np.int64), ("delay", float), ("time", float), ("slope", float)])
-"""An output spike ``delay`` ms after input ``index``, and the slope of the voltage just before it."""
+"""An output spike `delay` ms after input `index`, and the slope of the voltage just before it."""
 
 
 class UpdateRule(NamedTuple):
@@ -35,7 +35,7 @@ class UpdateRule(NamedTuple):
 
 
 class Learners(NamedTuple):
-    """``[neuron, unit]`` weights and their last change."""
+    """`[neuron, unit]` weights and their last change."""
 
     weights: Any
     velocity: Any
@@ -64,7 +64,7 @@ def _peak_to_raise(trains: Trains, sample: int, weights: Any, ones: Any) -> Peak
 
 @kernel
 def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any) -> int:
-    """Show the samples in ``order``. ``wanted[k, j]`` is 1 if neuron j should fire at the kth, and -1 if not."""
+    """Show the samples in `order`. `wanted[k, j]` is 1 if neuron j should fire at the kth, and -1 if not."""
     errors, reached = 0, np.nextafter(rule.threshold, 0.0)  # passing this is reaching the threshold
     for k in range(len(order)):
         sample = order[k]
@@ -96,9 +96,9 @@ def train_binary(trains: Trains, order: Any, wanted: Any, learners: Learners, ru
 def train_voters(
     trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any, spread: bool, peaks: Any
 ) -> int:
-    """As :func:`train_binary`, for classes of ``len(peaks)`` voters that err, and learn, together: by their mean peak.
+    """As `train_binary`, for classes of `len(peaks)` voters that err, and learn, together: by their mean peak.
 
-    With ``spread`` each voter learns at its own point of the sample and not at its peak, which makes them differ.
+    With `spread` each voter learns at its own point of the sample and not at its peak, which makes them differ.
     """
     errors, voters = 0, len(peaks)
     for k in range(len(order)):
@@ -130,9 +130,9 @@ def train_voters(
 def _respond(
     trains: Trains, sample: int, weights: Any, threshold: float, floor: float, spikes: Any
 ) -> tuple[int, Peak]:
-    """Fire with subtraction until ``spikes`` is full.
+    """Fire with subtraction until `spikes` is full.
 
-    Returns their count, and the highest peak above ``floor`` that stayed below the threshold.
+    Returns their count, and the highest peak above `floor` that stayed below the threshold.
     """
     cell, start = trains.cell, trains.offsets[sample]
     leak_rate, current_gain, current = cell.leak_rate, cell.current_gain, trains.scratch[0]
@@ -175,9 +175,9 @@ def _count(trains: Trains, sample: int, weights: Any, threshold: float, spikes: 
 def critical_threshold(
     trains: Trains, sample: int, weights: Any, guess: float, precision: float, spikes: Any, scale: float, total: Any
 ) -> float:
-    """The largest threshold that gives ``len(spikes)`` spikes, or 0 if none does.
+    """The largest threshold that gives `len(spikes)` spikes, or 0 if none does.
 
-    Its gradient times ``scale`` is added to ``total``.
+    Its gradient times `scale` is added to `total`.
     """
     wanted, low, high = len(spikes), guess, guess
     while _count(trains, sample, weights, high, spikes) == wanted:
@@ -213,7 +213,7 @@ def critical_threshold(
 def train_counts(
     trains: Trains, order: Any, wanted: Any, learners: Learners, rule: UpdateRule, ones: Any, spikes: Any
 ) -> int:
-    """Show the samples in ``order`` to one neuron that should fire ``wanted[k]`` spikes at the kth."""
+    """Show the samples in `order` to one neuron that should fire `wanted[k]` spikes at the kth."""
     errors, weights, velocity = 0, learners.weights[0], learners.velocity[0]
     for k in range(len(order)):
         sample = order[k]

@@ -243,3 +243,12 @@ def test_ctrl_c_stops_a_run_that_would_take_days(n_samples, as_team, request, mo
     threading.Timer(0.2, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         es.simulate(network, es.Spikes.from_samples([([1.0], [0])] * n_samples, 6, 1e10), max_spikes=2**40, threads=2)
+
+
+def test_a_peak_readout_of_many_busy_neurons():
+    """Nearly all of them are both near their best and in the queue, so a window lists each twice."""
+    rng = np.random.default_rng(0)
+    spikes, weights = es.generate.poisson(4, 2000, 7.0, 300.0, seed=0), rng.normal(0.01, 1, (2000, 256))
+    network = one_layer(weights, es.LI(45.0, 11.0)).replace(readout=es.Readout("out", rule="peak"))
+    peaks = es.Tempotron.from_weights(weights, 45.0, 11.0).peak(spikes.with_duration(1000.0))[1]
+    np.testing.assert_allclose(es.simulate(network, spikes, duration=1000.0).scores, peaks, rtol=0, atol=1e-9)
