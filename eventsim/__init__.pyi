@@ -46,10 +46,12 @@ from .io.reading import read as read
 from .io.saving import load as load
 from .io.saving import save as save
 from .io.writing import write as write
+from .learning.baseline import BinnedLogistic as BinnedLogistic
 from .learning.gradients.eventprop import EventProp as EventProp
 from .learning.gradients.trainable import Trainable as Trainable
 from .learning.local.block import Block as Block
 from .learning.local.ell import ELL as ELL
+from .learning.local.stack import from_blocks as from_blocks
 from .learning.tempotron.binary import Tempotron as Tempotron
 from .learning.tempotron.multispike import MultiSpikeTempotron as MultiSpikeTempotron
 from .model.connection import Connection as Connection
@@ -58,6 +60,7 @@ from .model.network import Network as Network
 from .model.neuron import LI as LI
 from .model.neuron import LIF as LIF
 from .model.neuron import Adaptation as Adaptation
+from .model.plasticity import STDP as STDP
 from .model.population import Poisson as Poisson
 from .model.population import Population as Population
 from .model.population import Steps as Steps

@@ -18,7 +18,19 @@ from eventsim.data.spikes import BATCH_EVENTS, Spikes, offsets_of
 
 @dataclass(frozen=True, eq=False)
 class Voltages:
-    """V of some neurons of one population: ``values[sample, time, neuron]``, NaN past the end of a sample."""
+    """The recorded voltages of one population, as in `log.voltages[name]`.
+
+    Args:
+        times: `[time]` in ms.
+        neurons: `[neuron]`: their indices in the population.
+        values: `[sample, time, neuron]`; NaN past the end of a sample.
+
+    Example:
+        >>> network = es.Network(0, {"out": es.Population(3, es.LI(tau_m=np.inf, drive=0.5))})
+        >>> log = es.simulate(network, duration=10.0, record={"out": [2]}, record_times=[2.0, 4.0])
+        >>> log.voltages["out"].values[0, :, 0]
+        array([1., 2.])
+    """
 
     times: NDArray[np.float64]
     neurons: NDArray[np.int64]
@@ -35,6 +47,9 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         decisions: `[sample]`: the label decided on.
         voltages: the recorded voltages by population.
         settings: how the log was made: backend, step, roundings, sources.
+        network: the `Network`, with its plastic weights as they were at the end of the last sample.
+        weights: for the number of each plastic connection, its `values` at the times of `record_weights`, as
+            `[sample, time, ...]`.
 
     Example:
         >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
@@ -48,6 +63,8 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
     decisions: NDArray[Any] | None
     voltages: dict[str, Voltages]
     settings: dict[str, Any]
+    network: Any
+    weights: dict[int, NDArray[np.float64]]
 
     def __init__(
         self,
@@ -56,24 +73,34 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         decisions: NDArray[Any] | None = None,
         voltages: Mapping[str, Voltages] | None = None,
         settings: Mapping[str, Any] | None = None,
+        network: Any = None,
+        weights: Mapping[int, NDArray[np.float64]] | None = None,
     ) -> None:
         if len({len(spikes) for spikes in populations.values()}) != 1:
             raise EventsimError("a log needs at least one population, and the same samples in each")
         self._set(populations=dict(populations), stored_scores=scores, decisions=decisions)
         self._set(voltages=dict(voltages or {}), settings=dict(settings or {}))
+        self._set(network=network, weights=dict(weights or {}))
 
     @property
     def scores(self) -> NDArray[np.float64] | None:
-        """`[sample, class]`."""
+        """The readout's scores, `[sample, class]`."""
         stored = self.stored_scores
         if isinstance(stored, str):
             return self[stored].unit_counts().astype(np.float64) if stored in self.populations else None
         return stored
 
     def replace(self, **changes: Any) -> Log:
-        """A copy with some arguments of `Log` changed."""
-        kept = {name: getattr(self, name) for name in ("populations", "decisions", "voltages", "settings")}
-        kept["scores"] = self.stored_scores
+        """Make a changed copy.
+
+        Args:
+            **changes: arguments of `Log`.
+
+        Returns:
+            The new log.
+        """
+        names = ("populations", "decisions", "voltages", "settings", "network", "weights")
+        kept = {name: getattr(self, name) for name in names} | {"scores": self.stored_scores}
         return Log(**(kept | changes))
 
     def __getitem__(self, population: str) -> Spikes:
@@ -89,15 +116,17 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
 
     @property
     def output(self) -> Spikes:
-        """The last population."""
+        """The spikes of the last population."""
         return next(reversed(self.populations.values()))
 
     @property
     def n_samples(self) -> int:
+        """The number of samples. `len(log)` is the number of populations."""
         return len(self.output)
 
     @property
     def labels(self) -> NDArray[Any] | None:
+        """`[sample]`: the labels of the input, if it had any."""
         return self.output.labels
 
     @property
@@ -108,28 +137,54 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         return float(agree(self.decisions, self.labels).mean())
 
     def select(self, samples: Any) -> Log:
-        """The log of some samples, chosen by int, slice, mask or index array."""
+        """Choose some of the samples.
+
+        Args:
+            samples: an int, a slice, a mask or an array of indices.
+
+        Returns:
+            Their spikes, scores, decisions and voltages.
+        """
         rows = np.atleast_1d(np.arange(self.n_samples)[samples])
         return self.replace(
             populations={name: spikes[rows] for name, spikes in self.items()},
             scores=self.stored_scores[rows] if isinstance(self.stored_scores, np.ndarray) else self.stored_scores,
             decisions=None if self.decisions is None else self.decisions[rows],
             voltages={name: replace(trace, values=trace.values[rows]) for name, trace in self.voltages.items()},
+            weights={k: values[rows] for k, values in self.weights.items()},
         )
 
     def load(self) -> Log:
-        """This log in memory."""
+        """Read events that `open` left on disk.
+
+        Returns:
+            The same log, in memory.
+        """
         return self.replace(populations={name: spikes.load() for name, spikes in self.items()})
 
     def batches(self, max_events: int = BATCH_EVENTS) -> Iterator[Log]:
-        """Consecutive batches of samples in memory; at least one."""
+        """Go through the samples, with one batch in memory at a time.
+
+        Args:
+            max_events: the most in a batch, over all populations. A sample that has more is a batch of its own.
+
+        Yields:
+            The logs of consecutive batches; at least one.
+        """
         together = self.output._with(offsets=offsets_of(sum(spikes.counts for spikes in self.values())))
         for rows in together.batch_bounds(max_events) or [slice(0)]:
             yield self.select(rows).load()
 
     @classmethod
     def concatenate(cls, logs: Iterable[Log]) -> Log:
-        """The samples of all ``logs``, in order."""
+        """Put logs of the same network one after the other.
+
+        Args:
+            logs: at least one.
+
+        Returns:
+            All their samples in order, with the settings of the first and the network of the last.
+        """
         first, *others = logs
         if not others:
             return first
@@ -143,13 +198,23 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             name: replace(trace, values=np.concatenate([log.voltages[name].values for log in parts]))
             for name, trace in first.voltages.items()
         }
+        weights = {k: np.concatenate([log.weights[k] for log in parts]) for k in first.weights}
         populations = {name: Spikes.concatenate(log[name] for log in parts) for name in first}
         return first.replace(
-            populations=populations, scores=joined("stored_scores"), decisions=joined("decisions"), voltages=voltages
+            populations=populations,
+            scores=joined("stored_scores"),
+            decisions=joined("decisions"),
+            voltages=voltages,
+            network=parts[-1].network,
+            weights=weights,
         )
 
     def describe(self) -> dict[str, Any]:
-        """The main facts as plain data."""
+        """The main facts, as `eventsim info --json` prints them.
+
+        Returns:
+            A dictionary of the number of samples, each population's facts, the accuracy and the settings.
+        """
         populations = {name: spikes.describe() for name, spikes in self.items()}
         return {
             "n_samples": self.n_samples,
@@ -159,6 +224,11 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         }
 
     def facts(self) -> dict[str, str]:
+        """The main facts, as `print` shows them.
+
+        Returns:
+            A line of text under each heading.
+        """
         facts = {"samples": f"{self.n_samples:,}"}
         facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}
         facts |= {name: str(self.settings[name]) for name in ("backend", "dt") if self.settings.get(name)}

@@ -14,8 +14,10 @@ from eventsim._base.checks import agree, checked_labels, checked_number, checked
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import show_progress
 from eventsim.augment import Augmentation, as_plain, from_plain
-from eventsim.data.log import Log
+from eventsim.data.log import Log, as_spikes
 from eventsim.data.shaping.holdout import held_out
+from eventsim.data.spikes import Spikes
+from eventsim.encode import static_array
 from eventsim.io.native.models import ClassifierState
 from eventsim.learning.diagnosis import at_chance, likely_cause
 from eventsim.model.network import Network
@@ -27,7 +29,7 @@ _CHECKED = 256  # samples
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """``X`` is :class:`Spikes`, and labels come from it when ``y`` is absent.
+    """`X` is `Spikes`, and labels come from it when `y` is absent.
 
     Attributes:
         network_: what was learned, for either backend.
@@ -67,7 +69,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self.network_.readout_for(_unlogged(X)).decide(self._scores(X))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """The readout's ``[sample, class]`` scores; for two classes, the second's lead over the first."""
+        """The readout's `[sample, class]` scores; for two classes, the second's lead over the first."""
         check_is_fitted(self)
         scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
@@ -119,7 +121,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 warnings.warn(f"{type(self).__name__} has not learned: {complaint}. {cause}", ConvergenceWarning, 3)
 
     def _seed(self) -> int:
-        """``random_state`` as one number, drawn if it is None or a generator."""
+        """`random_state` as one number, drawn if it is None or a generator."""
         if isinstance(self.random_state, Integral):
             return checked_whole("random_state", self.random_state, least=0)
         return int(np.random.default_rng(self.random_state).integers(2**32))
@@ -140,6 +142,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
 def _unlogged(X: Any) -> Any:
     return X.output if isinstance(X, Log) else X
+
+
+def spikes_or_array(X: Any) -> Spikes | NDArray[Any]:
+    return as_spikes(X) if isinstance(X, Spikes | Log) else static_array(X)
 
 
 def labels_of(X: Any, y: ArrayLike | None) -> NDArray[Any]:

@@ -12,13 +12,14 @@ from eventsim._base.immutable import ReadOnlyArrays, frozen
 from eventsim._base.limits import MAX_WEIGHT
 from eventsim.model.convolution import Convolution
 from eventsim.model.neuron import PerNeuron
+from eventsim.model.plasticity import STDP
 from eventsim.model.population import checked_tau_s
 
 INPUT = "input"
 """The source that carries the recording."""
 
 BIAS = "bias"
-"""A source of one unit that fires at every multiple of the network's ``grid``."""
+"""A source of one unit that fires at every multiple of the network's `grid`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Connection(ReadOnlyArrays):
         delay: in ms, one number or one per weight: a matrix like `weights`, or for CSR weights an array like their
             `data`. A convolution has one number.
         tau_s: the synaptic time constant in ms, 0 for jumps. By default the target's own.
+        plasticity: a rule by which the weights change during a run. Every stored weight is then a synapse, zeros too.
 
     Attributes:
         values: the stored weights: the matrix, its `data` if sparse, or the kernels. Delays have the same shape.
@@ -48,6 +50,7 @@ class Connection(ReadOnlyArrays):
     weights: Any
     delay: Any = 0.0
     tau_s: float | None = None
+    plasticity: STDP | None = None
 
     values: NDArray[np.float64] = field(init=False, repr=False)
     shape: tuple[int, int] = field(init=False, repr=False)
@@ -59,11 +62,13 @@ class Connection(ReadOnlyArrays):
         given = vars(self).pop("weights")
         self._take_weights(given.detach().cpu() if hasattr(given, "detach") else given)  # a torch parameter
         self._set(delay=self._checked_delay(getattr(given, "format", None)), tau_s=checked_tau_s(self.tau_s))
+        if self.plasticity is not None:
+            self._check_plasticity(self.plasticity)
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            """``weights`` is made afresh, since scipy rearranges a matrix in place even for ``max``."""
+            """`weights` is made afresh, since scipy rearranges a matrix in place even for `max`."""
             if name != "weights":
                 raise AttributeError(f"a Connection has no attribute {name!r}")
             if not self.is_sparse:
@@ -76,10 +81,15 @@ class Connection(ReadOnlyArrays):
 
     @property
     def is_sparse(self) -> bool:
+        """Whether the weights were given as a scipy.sparse matrix."""
         return self.starts is not None
 
     def csr(self) -> Any:
-        """The weights as a CSR array, which for sparse ones shares our read-only memory."""
+        """The weights as a scipy CSR array.
+
+        Returns:
+            `[source, target]`. For sparse weights it shares the connection's read-only memory.
+        """
         from scipy.sparse import csr_array
 
         if not self.is_sparse:
@@ -87,46 +97,83 @@ class Connection(ReadOnlyArrays):
         return csr_array((self.values, self.targets, self.starts), self.shape)
 
     def with_values(self, values: Any, delay: Any = None) -> "Connection":
-        """The same synapses with other weights, shaped as `values`, and optionally other delays."""
+        """The same synapses with other weights.
+
+        Args:
+            values: the new weights, shaped like the attribute `values`.
+            delay: new delays in ms, one number or shaped like `values`. By default they stay.
+
+        Returns:
+            A new connection.
+
+        Example:
+            >>> link = es.Connection("input", "out", [[1.0, 2.0]])
+            >>> link.with_values(link.values / 2).dense()
+            array([[0.5, 1. ]])
+        """
         if self.convolution is not None:
             weights = replace(self.convolution, kernels=values)
         else:
             weights = type(self.csr())((values, self.targets, self.starts), self.shape) if self.is_sparse else values
-        return Connection(self.source, self.target, weights, self.delay if delay is None else delay, self.tau_s)
+        delay = self.delay if delay is None else delay
+        return Connection(self.source, self.target, weights, delay, self.tau_s, self.plasticity)
 
     def dense(self) -> NDArray[np.float64]:
-        """The weights as a `[source, target]` array."""
+        """The weights as a NumPy array, however they are stored.
+
+        Returns:
+            `[source, target]`. Several synapses between one pair are added up.
+        """
         return self.csr().toarray() if self.is_sparse or self.convolution else self.values
 
     def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
-        """Where each source's synapses start, and their targets, weights and delays. Dense zeros are no synapses."""
+        """List the synapses, ordered by source. A zero in a dense matrix is no synapse.
+
+        Returns:
+            `(starts, targets, weights, delays)`. Source `i` has the synapses from `starts[i]` to `starts[i + 1]`.
+                The delays are in ms, one number or `[synapse]`.
+        """
         if self.starts is not None and self.targets is not None:
             return self.starts.astype(np.int64), self.targets, self.values, self.delay
         if self.convolution is not None:
             unrolled = self.csr()
             return unrolled.indptr.astype(np.int64), unrolled.indices.astype(np.int32), unrolled.data, self.delay
-        present = self.values != 0
+        present = self._present()
         starts = np.append(0, np.cumsum(present.sum(axis=1)))
         delays = self.delay[present] if np.ndim(self.delay) else self.delay
         return starts, np.nonzero(present)[1].astype(np.int32), self.values[present], delays
 
     @cached_property
     def fan_out(self) -> NDArray[np.int64]:
-        """The number of synapses of each source unit."""
+        """`[source]`: the number of synapses of each source unit."""
         if self.convolution is not None:
             rows = self.convolution.shared_rows()
             return frozen(np.diff(rows.starts)[rows.row_of])
-        return frozen(np.count_nonzero(self.values, axis=1) if self.starts is None else np.diff(self.starts))
+        return frozen(self._present().sum(axis=1) if self.starts is None else np.diff(self.starts))
 
     @cached_property
     def min_delay(self) -> float:
         """The shortest delay of any synapse, in ms."""
-        return float(np.min(self.delay, where=self.values != 0, initial=np.inf)) if np.ndim(self.delay) else self.delay
+        return float(np.min(self.delay, where=self._present(), initial=np.inf)) if np.ndim(self.delay) else self.delay
 
     @cached_property
     def max_delay(self) -> float:
         """The longest delay of any synapse, in ms."""
-        return float(np.max(self.delay, where=self.values != 0, initial=0.0)) if np.ndim(self.delay) else self.delay
+        return float(np.max(self.delay, where=self._present(), initial=0.0)) if np.ndim(self.delay) else self.delay
+
+    def _present(self) -> NDArray[np.bool_]:
+        return self.values != 0 if self.plasticity is None else np.ones(self.values.shape, bool)
+
+    def _check_plasticity(self, rule: STDP) -> None:
+        if not isinstance(rule, STDP):
+            raise EventsimError(f"the `plasticity` of {self} must be an STDP(...), not {rule!r}")
+        if self.convolution is not None:
+            raise EventsimError(f"{self} is a convolution, whose shared weights cannot be plastic")
+        if ((self.values < rule.w_min) | (self.values > rule.w_max)).any():
+            raise EventsimError(
+                f"the weights of {self} run from {self.values.min():g} to {self.values.max():g}, outside "
+                f"`w_min` and `w_max` of its plasticity, {rule.w_min:g} and {rule.w_max:g}"
+            )
 
     def _take_weights(self, weights: Any) -> None:
         weights = weights if hasattr(weights, "tocsr") else np.asarray(weights)

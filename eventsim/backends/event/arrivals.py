@@ -20,7 +20,7 @@ ROWS_AHEAD = 4
 
 @inlined
 def delayed(time: float, carry: float, delay: Any) -> tuple[Any, Any]:
-    """``time + delay``, and its carry: all that rounding has left out of it so far (Knuth's two-sum).
+    """`time + delay`, and its carry: all that rounding has left out of it so far (Knuth's two-sum).
 
     A jump passes a spike time on through sums of delays and refractory times. Without the carry, their rounding would
     build up round a cycle, until spikes that belong together fell into different instants.
@@ -43,7 +43,7 @@ def next_arrival(link: Any, source: Any) -> float:
 
 @helper
 def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
-    """Fill the link's rows, or its single events, with all that reaches this thread's neurons before ``cut``."""
+    """Fill the link's rows, or its single events, with all that reaches this thread's neurons before `cut`."""
     times, units, row_starts, spike, count = (
         view(source.times),
         view(source.units),
@@ -125,7 +125,7 @@ def fetch_synapses(link: Any, start: int, stop: int) -> None:
 
 @inlined
 def first_from(targets: Any, start: int, stop: int, lowest: int) -> int:
-    """The place of the first of some ascending targets that is at least ``lowest``."""
+    """The place of the first of some ascending targets that is at least `lowest`."""
     while start < stop:
         middle = (start + stop) >> 1
         start, stop = (middle + 1, stop) if targets[middle] < lowest else (start, middle)
@@ -156,8 +156,8 @@ def _add_singles(
     stage: Any, link: Any, count: int, time: float, carry: float, amplitude: float, start: int, stop: int, shift: int
 ) -> int:
     times, neurons, amounts, carries = _room_for(link, count, stop - start)
-    targets, weights, low, high = view(link.targets), view(link.weights), stage.low, stage.high
-    is_alone = high - low == stage.size
+    targets, weights, low, high = view(link.targets), view(link.weights), link.low, link.high
+    is_alone = stage.high - stage.low == stage.size
     for k in range(start, stop):
         j = targets[k] + shift
         times[count], neurons[count], amounts[count], carries[count] = time, j, amplitude * weights[k], carry
@@ -198,7 +198,7 @@ def _fly_singly(stage: Any, link: Any, flight: Any, count: int, cut: float) -> t
     while arrived == LANES:
         time, carry = delayed(flight.time, flight.carry, load(delays, k))
         due, j = (time < cut) & (counting_from(k) < stop), load(targets, k)
-        own = due & (j >= stage.low) & (j < stage.high)
+        own = due & (j >= link.low) & (j < link.high)
         store(times, count, packed(time, own))
         store(neurons, count, packed(j, own))
         store(amounts, count, packed(load(weights, k) * flight.amplitude, own))

@@ -16,6 +16,7 @@ from eventsim.backends.event import tables
 from eventsim.backends.event.engine import run_samples
 from eventsim.backends.event.layout import Layout
 from eventsim.backends.event.team import APART, GaveUpError
+from eventsim.backends.learned import Learned
 from eventsim.data.spikes import Spikes, offsets_of
 
 _FUEL = 100_000_000  # about a tenth of a second between chances for Ctrl-C
@@ -23,7 +24,7 @@ _NOTHING = np.zeros(0)
 
 
 class Observer(NamedTuple):
-    """A stage that is run a second time, to measure its voltages. The ``purpose`` is one of those in ``tables``."""
+    """A stage that is run a second time, to measure its voltages. The `purpose` is one of those in `tables`."""
 
     stage: int
     purpose: int
@@ -31,7 +32,7 @@ class Observer(NamedTuple):
 
 
 class Engine(Records):
-    """The state of one network on one thread, which may be one ``member`` of a team."""
+    """The state of one network on one thread, which may be one `member` of a team."""
 
     def __init__(self, layout: Layout, observers: Sequence[Observer] = (), member: int = 0, team_size: int = 1) -> None:
         self.layout = layout
@@ -72,7 +73,10 @@ class Engine(Records):
         places = self.stages[["first_link", "low", "high", "size"]].tolist()
         for observer, (first, *neurons) in zip(chain(*self._circuits), places, strict=True):
             for k, link in enumerate(self.layout.links[observer.stage], first):
-                self.write(self.links[k : k + 1], **link.numbers)
+                low, high = neurons[:2]
+                if (fans := self.layout.fans[observer.stage]) and "is_plastic" in link.numbers:
+                    low, high = fans.first_synapse(low), fans.first_synapse(high)
+                self.write(self.links[k : k + 1], **link.numbers, low=low, high=high)
                 self.bind(self.links[k : k + 1], **link.arrays, **link.runs_within(*neurons))
 
     def _fill_stage(self, record: NDArray[Any], observer: Observer, low: int, high: int) -> None:
@@ -86,6 +90,8 @@ class Engine(Records):
         }
         self.write(record, **(numbers | {"purpose": observer.purpose, "discount_rate": observer.discount_rate}))
         self.bind(record, **stage.arrays)
+        if fans := self.layout.fans[observer.stage]:
+            self.bind(record, **fans.arrays)
         assign(record["spike_counts"], np.zeros(len(stage.firsts), np.int64))
         if observer.purpose == tables.FIRE and self.layout.is_dense(observer.stage):
             record["is_dense"] = True
@@ -118,8 +124,14 @@ class Engine(Records):
             self.bind(self.sources[s : s + 1], times=times, units=units)
             self.sources[s]["stop"] = len(times)
 
+    def learn(self, first: NDArray[np.float64], learned: Learned, times: Any = _NOTHING, carries: bool = False) -> None:
+        """Start from these plastic weights, and write into `learned`."""
+        self.bind(self.runs, first_weights=first, weight_times=times)
+        self.bind(self.runs, last_weights=learned.last, recorded_weights=learned.recorded)
+        self.runs["carries_weights"] = carries
+
     def proceed(self, stop: Event | None = None) -> None:
-        """Call the kernel until it is done, or ``stop`` is set."""
+        """Call the kernel until it is done, or `stop` is set."""
         while True:
             self.runs["fuel"] = _FUEL
             try:
