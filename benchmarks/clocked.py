@@ -104,8 +104,8 @@ if "others" in arguments.only:
     tempotron = es.Tempotron(max_epochs=3, random_state=0).fit(events)
     for name, network, spikes in (
         ("100 N-MNIST recordings through a tempotron", tempotron, events[:100]),
-        ("layer, 1 s", *workloads.as_eventsim(workloads.layer(rng, 1000.0))),
-        ("balanced (recurrent), 1 s", *workloads.as_eventsim(workloads.balanced(rng, 1000.0))),
+        ("layer, 1 s", *workloads.as_eventsim(workloads.layer(rng, duration=1000.0))),
+        ("balanced (recurrent), 1 s", *workloads.as_eventsim(workloads.balanced(rng, duration=1000.0))),
     ):
         seconds = best_of(partial(es.simulate, network, spikes, "clocked", dt=0.1, device=device), 2)[0]
         row(name, shown(seconds), shown(seconds / (spikes.durations.max() / 0.1)))

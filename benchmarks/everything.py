@@ -9,6 +9,7 @@ since it is a download followed by `convert`. Kernels are compiled beforehand.
 import contextlib
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -21,6 +22,7 @@ COMMANDS = [
     "--help",
     "info data.h5",
     "convert data.h5 out.parquet",
+    "train eventprop data.h5 -o m.h5 --epochs 2",
     "train tempotron data.h5 -o m.h5 --epochs 2",
     "train multispike data.h5 -o m.h5 --epochs 2",
     "train ell data.h5 -o m.h5 --epochs 2",
@@ -37,9 +39,10 @@ def calls(n_samples):
     data = es.generate.poisson(n_samples, 960, 12.0, 400.0, rng)
     data = data.replace(labels=np.arange(n_samples) % 4, unit_shape=(2, 20, 24))
     long, images = es.generate.poisson(1, 960, 12.0, 400.0 * n_samples, rng), rng.random((n_samples, 20, 24)) ** 4
-    tempotron, multispike, ell = (
-        kind(max_epochs=2, random_state=0).fit(data) for kind in (es.Tempotron, es.MultiSpikeTempotron, es.ELL)
-    )
+    kinds = (es.Tempotron, es.MultiSpikeTempotron, es.ELL, es.EventProp)
+    tempotron, multispike, ell, eventprop = (kind(max_epochs=2, random_state=0).fit(data) for kind in kinds)
+    changes = [es.augment.Shift(2), es.augment.Drop(0.1), es.augment.Jitter(1.0), es.augment.Stretch(0.1)]
+    wired = {"all": es.Population(10 * n_samples)}
     es.write("data.h5", data)
     es.save("tempotron.h5", tempotron)
     es.save("ell.h5", ell)
@@ -101,6 +104,12 @@ def calls(n_samples):
         "generate.latency_patterns": lambda: es.generate.latency_patterns(n_samples),
         "generate.embedded_features": lambda: es.generate.embedded_features(n_samples),
         "generate.moving_shapes": lambda: es.generate.moving_shapes(n_samples),
+        "EventProp.fit, 2 epochs": lambda: eventprop.fit(data),
+        "EventProp.predict": lambda: eventprop.predict(data),
+        "Trainable, forward and back": lambda: es.Trainable(eventprop)(data).scores.sum().backward(),
+        "BinnedLogistic.fit": lambda: es.BinnedLogistic().fit(data),
+        "all augmentations": lambda: [change(data) for change in changes],
+        "Wiring.with_probability": lambda: es.Wiring(wired).with_probability("all", "all", 0.02, 0.1, delay=1.0),
         "Tempotron.fit, 2 epochs": lambda: tempotron.fit(data),
         "Tempotron.predict": lambda: tempotron.predict(data),
         "MultiSpikeTempotron.fit, 2 epochs": lambda: multispike.fit(data),
@@ -112,7 +121,7 @@ def calls(n_samples):
         ],
         "simulate a tempotron, event": lambda: es.simulate(tempotron, data),
         "simulate a tempotron, 1 ms": lambda: es.simulate(tempotron, data, "clocked", dt=1.0),
-        "simulate ELL, event": lambda: es.simulate(ell, data),
+        "simulate ELL, event": lambda: es.simulate(ell, data, "event"),
         "simulate_to_file": lambda: es.simulate_to_file("log.h5", tempotron, data),
         "Stream.play": lambda: list(es.Stream(multispike.network_).play(long)),
         "compare at 2 ms": lambda: es.compare(tempotron, data, dt=[2.0]),
@@ -137,6 +146,7 @@ def seconds_of(call, warms_up):
 
 
 plt.switch_backend("agg")
+warnings.filterwarnings("ignore", ".* has not learned")  # the labels mean nothing
 results = {}
 for size in (20, 2000):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

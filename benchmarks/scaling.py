@@ -21,11 +21,11 @@ rng = np.random.default_rng(0)
 
 
 def seconds(network, spikes, threads=1, repeats=5):
-    return best_of(partial(es.simulate, network, spikes, threads=threads), repeats)[0]
+    return best_of(partial(es.simulate, network, spikes, "event", threads=threads), repeats)[0]
 
 
 table("Work", "Result")
-network, spikes = workloads.as_eventsim(workloads.sparse(rng, 1_000_000, 200.0))
+network, spikes = workloads.as_eventsim(workloads.sparse(rng, 10, 200.0))
 start = time.perf_counter()
 fired = es.simulate(network, spikes)["net"].n_events
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
@@ -50,13 +50,6 @@ for name in ("layer", "sparse"):
         f"Ten times the silence between ten bursts, *{name}*",
         f"{seconds(network, long) / seconds(network, short):.2f}x the time",
     )
-
-for name, workload in (("layer", workloads.layer(rng, 1000.0)), ("balanced", workloads.balanced(rng, 1000.0))):
-    shape = (700, 256) if name == "layer" else 4000 * 80
-    plain, staggered = (
-        seconds(*workloads.as_eventsim(workload, d), repeats=2) for d in (None, rng.uniform(0.1, 5, shape))
-    )
-    row(f"A delay per synapse, 1 s of *{name}*", f"{shown(staggered)}, against {shown(plain)} with one delay")
 
 tiny = es.Network(10, {"out": es.Population(3)}, [es.Connection("input", "out", rng.normal(0.2, 0.3, (10, 3)))])
 samples = es.generate.poisson(20_000, 10, 20.0, 100.0, rng)

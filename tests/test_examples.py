@@ -124,3 +124,16 @@ def test_cuba(example):
 def test_brunel(example):
     assert example("brunel") == {"asynchronous irregular": pytest.approx(37.5, rel=0.05)}
     assert is_drawn("brunel.png")
+
+
+def test_published_tasks(example):
+    accuracy, baseline = example("published_tasks")
+    assert accuracy > 0.94
+    assert accuracy > baseline > 0.7
+
+
+def test_microcircuit(example):
+    rates = example("microcircuit")
+    assert all(0.1 < rate < 30 for rate in rates)
+    assert all(inhibitory > excitatory for excitatory, inhibitory in np.reshape(rates, (4, 2))[[0, 1, 3]])
+    assert is_drawn("microcircuit.png")

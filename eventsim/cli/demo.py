@@ -10,7 +10,7 @@ from eventsim.cli.common import Force
 
 _FILES: dict[str, Any] = {
     "train.h5": "recording", "test.h5": "recording", "tempotron.h5": "model", "ell.h5": "model",
-    "log.h5": "log", "log.csv": "log", "report.html": "report", "demo.png": "picture",
+    "eventprop.h5": "model", "log.h5": "log", "log.csv": "log", "report.html": "report", "demo.png": "picture",
 }  # fmt: skip
 _MARK = "ABOUT.txt"
 _ABOUT = "Made by 'eventsim demo' from synthetic data. Running it again replaces these files.\n"
@@ -34,4 +34,4 @@ def demo(
     if not (folder / _MARK).exists():
         (folder / _MARK).write_bytes(_ABOUT.encode())
     run_demo(folder, lambda line: print(line, flush=True))
-    print(f"\nIn {folder}: {', '.join(_FILES)}")
+    print(f"\nIn {folder}: {', '.join(_FILES)}, and log.csv.json with the facts of log.csv")

@@ -15,15 +15,19 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
     es.write(folder / "train.h5", train, provenance=DEMO_PROVENANCE, overwrite=True)
     es.write(folder / "test.h5", test, provenance=DEMO_PROVENANCE, overwrite=True)
 
-    say("Training a tempotron and an ELL network. The first run also compiles the kernels.")
+    say("Training a tempotron, an ELL network and an EventProp network. The first run also compiles the kernels.")
     tempotron = es.Tempotron(max_epochs=30, random_state=0).fit(train)
     ell = es.ELL(hidden=[128], learning_rate=2e-3, batch_size=50, max_epochs=6, random_state=0).fit(train)
+    eventprop = es.EventProp(hidden=[32], max_epochs=6, random_state=0).fit(train)
+    es.save(folder / "eventprop.h5", eventprop, overwrite=True)
     es.save(folder / "tempotron.h5", tempotron, overwrite=True)
     es.save(folder / "ell.h5", ell, overwrite=True)
 
     log = es.simulate(ell, test)
     say(f"\nTest accuracy of the tempotron, event backend: {es.simulate(tempotron, test).accuracy:.0%}")
+    say(f"Test accuracy of EventProp, event backend: {es.simulate(eventprop, test).accuracy:.0%}")
     say(f"Test accuracy of ELL, clocked backend at {ell.dt:g} ms: {log.accuracy:.0%}")
+    say(f"The baseline, logistic regression on binned counts: {es.BinnedLogistic().fit(train).score(test):.0%}")
     es.write(folder / "log.h5", log, overwrite=True)
     es.write(folder / "log.csv", log, overwrite=True)
 
