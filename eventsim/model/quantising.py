@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eventsim._base.checks import checked_whole
+from eventsim._base.errors import EventsimError
 from eventsim.model.connection import Connection
 from eventsim.model.network import Model, Network, as_network
 
@@ -39,6 +40,10 @@ def largest_integer(bits: int) -> int:
 
 
 def _quantised(network: Network, connection: Connection, largest: int) -> Connection:
+    if connection.plasticity is not None:
+        raise EventsimError(
+            f"{connection} is plastic, so its weights would not stay rounded; take its `plasticity` off"
+        )
     synapse = network.populations[connection.target].cell.with_synapse(connection.tau_s)
     gains: NDArray[Any] = np.broadcast_to(synapse.current_gain + synapse.jump_gain, connection.shape[1])
     if connection.convolution is not None:

@@ -335,6 +335,14 @@ def test_an_export_means_the_same_to_other_frameworks(tmp_path, rng, inputs):
         (one_layer([[1.0, 1.0]], es.LI(tau_s=[0.0, 5.0])), "'out'.*current or none"),
         (one_layer([[1.0, 1.0]], es.LI(np.inf, [2.0, 5.0])), "'out'.*one tau_s"),
         (one_layer(sparse.eye_array(20_000), es.LI()), "input -> out is too large"),
+        (
+            es.Network(
+                1,
+                {"out": es.Population(1, es.LIF(reset=0.0))},
+                [es.Connection("input", "out", [[0.5]], plasticity=es.STDP(20.0, 20.0, 0.1, 0.1, 0.0, 1.0))],
+            ),
+            "'out'.*plasticity",
+        ),
         (es.Network(0, {"out": es.Population(1, es.LI())}), "needs an input"),
         (
             es.Network(

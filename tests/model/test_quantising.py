@@ -44,3 +44,14 @@ def test_a_convolution_stays_one_if_its_channels_are_alike_within(tau_s, stays):
 def test_bad_numbers_of_bits_are_refused(bits):
     with pytest.raises(es.EventsimError, match="`bits` must be a whole number from 2"):
         es.quantise(one_layer([[1.0]], es.LIF()), bits)
+
+
+def test_plastic_weights_are_refused():
+    with pytest.raises(es.EventsimError, match="is plastic"):
+        es.quantise(
+            es.Network(
+                1,
+                {"out": es.Population(1, es.LIF(reset=0.0))},
+                [es.Connection("input", "out", [[0.5]], plasticity=es.STDP(20.0, 20.0, 0.1, 0.1, 0.0, 1.0))],
+            )
+        )

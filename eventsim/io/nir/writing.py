@@ -132,6 +132,8 @@ class _Export:
         biases = {name: step_of_drive(cell, step) * neuron.input_for_jump}
         feeds = []
         for connection, term in equations.inputs:
+            if connection.plasticity is not None:
+                raise EventsimError(f"NIR has no plasticity, which {connection} has")
             factors = step_of_weight(cell, connection.tau_s, step) * neuron.input_for_jump
             if connection.source != BIAS:
                 feeds.append((connection, factors, entries[term]))

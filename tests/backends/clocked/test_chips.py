@@ -240,6 +240,15 @@ TWO_CURRENTS = [es.Connection("input", "out", [[1.0]], tau_s=tau_s) for tau_s in
         (one_layer([[1.0]], es.LIF(adaptation=es.Adaptation(9.0, 0.1))), {}, "'out' does not fit Loihi.*adaptation"),
         (one_layer([[1.0]], es.LIF(), background=es.Poisson(1.0, 1.0)), {}, "does not fit.*background"),
         (one_layer([[1.0]], es.LIF(), stimulus=es.Steps([0.0], [1.0])), {}, "does not fit.*stimulus"),
+        (
+            es.Network(
+                1,
+                {"out": es.Population(1, es.LIF(reset=0.0))},
+                [es.Connection("input", "out", [[0.5]], plasticity=es.STDP(20.0, 20.0, 0.1, 0.1, 0.0, 1.0))],
+            ),
+            {},
+            "does not fit.*plastic",
+        ),
         (es.Network(1, {"out": es.Population(1)}, TWO_CURRENTS), {}, "2 time constants, where the chip has 1"),
         (one_layer([[1.0]], es.LIF()), {}, "amplitudes that are no counts"),
         (one_layer([[1.0]], es.LIF()), {"chip": "speck"}, "`chip` must be"),

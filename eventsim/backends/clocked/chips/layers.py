@@ -46,7 +46,7 @@ class Layer:
         self.is_output = chip.room is not None and _can_be_output(network, name, chip)
         self.changes: list[str] = []
         terms = list(dict.fromkeys(term for c, term in equations.inputs if c.source != BIAS))
-        self._refuse_what_has_no_substitute(len(terms))
+        self._refuse_what_has_no_substitute(len(terms), any(c.plasticity for c, _ in equations.inputs))
         self.origin = self._each(cell.reset if cell.reset_kind == "hold" else cell.rest)
         self.threshold = self._each(cell.threshold) - self.origin
         self.voltage_decay, leak = chip.decay(self._each(-np.expm1(-cell.leak_rate * dt)), False)
@@ -81,11 +81,12 @@ class Layer:
     def _each(self, values: Any) -> NDArray[np.float64]:
         return np.full(self.population.size, values, np.float64)
 
-    def _refuse_what_has_no_substitute(self, n_currents: int) -> None:
+    def _refuse_what_has_no_substitute(self, n_currents: int, is_plastic: bool) -> None:
         population, most = self.population, self._chip.currents[0]
         reasons = {
             "adaptation": population.cell.adaptation,
             "a Poisson background": population.backgrounds,
+            "plastic synapses": is_plastic,
             "a stimulus": population.stimulus,
             f"synapses of {n_currents} time constants, where the chip has {most}": n_currents > most,
         }
