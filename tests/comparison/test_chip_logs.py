@@ -25,7 +25,7 @@ def log(tmp_path, monkeypatch):
     return log
 
 
-def write_chip_log(log, wrong=0, late=0, header="sample,time,address"):
+def write_chip_log(log, wrong=0, late=0, header="sample,tick,address"):
     """In ticks of 10 ms. In the first `wrong` samples, the last output spike comes from the other neuron."""
     lines = [header, "0,3,999"]
     for name, first in FIRST.items():

@@ -110,7 +110,7 @@ class _Counts:
 
 class _UnitEvents:
     def __init__(self, roles: Roles, reading: Reading) -> None:
-        self._roles = roles
+        self._roles, self._tick = roles, reading.rate and 1000 / reading.rate
         self._populations = Populations(reading, "amplitude" in roles.of)
         self._units = Roster()  # (population, ..., unit)
         self._places = np.zeros((0, 2), np.int64)  # of each: its population, and its code there
@@ -138,7 +138,8 @@ class _UnitEvents:
             # Ids that never repeat across channels are names enough.
             repeat = len({key[-1] for key in roster.keys}) < len(roster)
             roster.rename([":".join(map(str, key)) if repeat else key[-1] for key in roster.keys])
-        return self._populations.finish(n_samples, labels=labels)
+        data = self._populations.finish(n_samples, labels=labels)
+        return data._with(resolution=self._tick) if isinstance(data, Spikes) else data
 
 
 class _SensorEvents:

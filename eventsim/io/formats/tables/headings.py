@@ -8,7 +8,7 @@ from eventsim._base.errors import EventsimError
 from eventsim.io.options import PER_SECOND
 
 _NAMES = {
-    "time": ["time t ts timestamp spiketime eventtime spike"],
+    "time": ["time t ts timestamp spiketime eventtime spike", "tick timestep"],
     "unit": ["unit neuron cell cluster node gid sender afferent sortcode", "channel electrode ch address addr i id"],
     "sample": ["sample trial sweep", "recording epoch repetition"],
     "label": ["label class", "category condition stimulus target", "odor odour odorant"],
