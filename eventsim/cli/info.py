@@ -6,11 +6,15 @@ from typing import Annotated, Any
 import typer
 
 import eventsim as es
+from eventsim.cli import common
 from eventsim.cli.common import AsJson, SourceDt, show
 
 
 def info(
     file: Annotated[Path, typer.Argument(help="A recording, a log or a model, in any readable format.")],
+    exporter: common.Exporter = None,
+    step: common.Step = None,
+    reset: common.Reset = None,
     source_dt: SourceDt = None,
     as_json: AsJson = False,
 ) -> None:
@@ -21,7 +25,7 @@ def info(
     facts: dict[str, Any]
     content: Any
     if holds_model(file):
-        content = load_network(file, source_dt)
+        content = load_network(file, source_dt, exporter=exporter, step=step, reset=reset)
         state = read_classifier_state(file) if is_model(file) else None
         facts = {"kind": "model"}
         if state is not None:

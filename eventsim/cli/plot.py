@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from eventsim.cli import common
 from eventsim.cli.common import Force, SourceDt
 
 _KINDS = "raster (the default), frames, voltages or confusion; of a model, weights (the default) or learning."
@@ -23,6 +24,9 @@ def plot(
         list[int] | None, typer.Option("--neurons", "--neuron", help="Whose voltage or weights to show.")
     ] = None,
     count: Annotated[int | None, typer.Option(help="How many frames. Default: 10.")] = None,
+    exporter: common.Exporter = None,
+    step: common.Step = None,
+    reset: common.Reset = None,
     source_dt: SourceDt = None,
     force: Force = False,
 ) -> None:
@@ -30,4 +34,5 @@ def plot(
     from eventsim.plot.files import draw_file
 
     choices = {"population": population, "sample": sample, "window": window, "neurons": neurons or None, "count": count}
-    print(f"wrote {output}: {draw_file(file, output, kind, source_dt, force, **choices)}")
+    loading = {"source_dt": source_dt, "exporter": exporter, "step": step, "reset": reset}
+    print(f"wrote {output}: {draw_file(file, output, kind, loading, force, **choices)}")

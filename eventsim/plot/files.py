@@ -15,7 +15,7 @@ from eventsim.plot.style import checked_index, new_figure, picture_format, save,
 
 
 def draw_file(
-    path: Path, output: Path, kind: str | None, source_dt: float | None, overwrite: bool, **options: Any
+    path: Path, output: Path, kind: str | None, loading: dict[str, Any], overwrite: bool, **options: Any
 ) -> str:
     """Draw a recording, log or model to `output`, and return the kind of picture. Options of None are left out."""
     picture_format(output)
@@ -33,7 +33,7 @@ def draw_file(
         state = read_classifier_state(path) if is_model(path) else None
         subject = state and state.fitted.get("history_")
     else:
-        subject = saving.load_network(path, source_dt) if is_network else reading.open(path)
+        subject = saving.load_network(path, **loading) if is_network else reading.open(path)
     figure, (ax,) = new_figure(size=(6, 5.5) if kind == "confusion" else (9, 4.5))
     kinds[kind](subject, ax, **options)
     save(output, figure, overwrite=overwrite)

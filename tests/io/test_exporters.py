@@ -152,5 +152,7 @@ def test_the_commands_take_a_graph_of_any_name(cases, tmp_path, monkeypatch, cli
     options += ["--reset", "subtract"]
     assert cli("run", "graph.h5", "data.h5", "-o", "log.h5", *options).status == 0
     np.testing.assert_array_equal(es.read("log.h5").scores, arrays["output"].sum(axis=0))
+    assert "grid: 10 ms" in cli("info", "graph.h5", *options).out
+    assert "weights" in cli("plot", "graph.h5", "-o", "weights.png", *options).out
     report = json.loads(cli("compare", "graph.h5", "data.h5", "--dt", 10, "--json", *options).out)
     assert (report["reference_dt"], report["recommended_dt"]) == (10, 10)
