@@ -137,3 +137,17 @@ def test_microcircuit(example):
     assert all(0.1 < rate < 30 for rate in rates)
     assert all(inhibitory > excitatory for excitatory, inhibitory in np.reshape(rates, (4, 2))[[0, 1, 3]])
     assert is_drawn("microcircuit.png")
+
+
+def test_choose_a_step(example):
+    report = example("choose_a_step")
+    assert report.reference["accuracy"] > 0.75  # chance is a quarter
+    assert report.recommended["decisions_changed"] == 0
+
+
+def test_from_snntorch(example):
+    pytest.importorskip("snntorch")
+    found = example("from_snntorch")
+    assert found["same decision"] == found["recordings"]
+    assert found["accuracy here"] > found["accuracy of the commonest class"] + 0.15
+    assert found["report"].rows[1]["decisions_changed"] > found["report"].rows[0]["decisions_changed"]
