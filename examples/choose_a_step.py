@@ -36,7 +36,7 @@ def main():
         model, spikes = es.load(arguments.model, **options), es.open(arguments.data)
     else:
         model, spikes = synthetic(60 if arguments.quick else 300)
-    steps = [5.0, 1.0] if arguments.quick else None
+    steps = [5.0, 0.1] if arguments.quick else None
     with es.show_progress():
         # A chip that only has to classify may move its spikes as it likes.
         report = es.compare(model, spikes, steps, tolerance=es.Tolerance(decisions=0.01), isolate=True)

@@ -56,7 +56,7 @@ def train(model, spikes, epochs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, nargs="*", help="N-MNIST's training and test recordings")
-    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--graph", type=Path, help="where to keep the NIR graph")
     parser.add_argument("--report", type=Path, help="where to write the HTML report")
     parser.add_argument("--quick", action="store_true", help="synthetic data, and few bits to try")
@@ -65,7 +65,6 @@ def main():
         spikes = es.generate.moving_shapes(160, seed=0)
         spikes = spikes.replace(labels=np.unique(spikes.labels, return_inverse=True)[1])
         training, test = spikes[:128], spikes[128:]
-        arguments.epochs = 8
     elif len(arguments.data) == 2:
         training, test = (es.open(path, window=(0, 300)) for path in arguments.data)
     else:

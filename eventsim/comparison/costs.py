@@ -2,10 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from eventsim._base.timing import steps_in
 from eventsim.comparison.tally import Tally
 from eventsim.data.log import Log
-from eventsim.data.spikes import Spikes
+from eventsim.data.spikes import Spikes, offsets_of
+from eventsim.model.connection import Connection
 from eventsim.model.equations import outside_sources
 from eventsim.model.network import Network
 
@@ -21,7 +25,7 @@ def tally_costs(network: Network, batch: Spikes, log: Log, seconds: float) -> Ta
     """A synaptic operation is one spike crossing one synapse, and belongs to the population that it reaches."""
     activity, dt = {**outside_sources(network, batch), **log}, log.settings.get("dt")
     operations = log.settings.get("synaptic_operations") or {
-        name: sum(int(c.fan_out[activity[c.source].units].sum()) for c in network.incoming(name)) for name in log
+        name: sum(int(_fan_out(c)[activity[c.source].units].sum()) for c in network.incoming(name)) for name in log
     }
     layers = {name: {"spikes": log[name].n_events, "synaptic_operations": operations[name]} for name in network.order}
     if dt is None:
@@ -44,3 +48,11 @@ def cost_figures(tally: Tally, n_samples: int, prices: Prices) -> dict[str, Any]
         name: {what: count / n_samples for what, count in layer.items()} for name, layer in layers.items()
     }
     return totals | {"seconds": tally["seconds"], "per_inference": each, "saturations": tally["saturations"]}
+
+
+def _fan_out(connection: Connection) -> NDArray[np.int64]:
+    """The synapses of each source unit. A weight that was rounded to 0 is none, however the weights are stored."""
+    if connection.plasticity is not None or connection.values.ndim == 2 or connection.values.all():
+        return connection.fan_out
+    starts, _, weights, _ = connection.synapses()
+    return np.diff(offsets_of(weights != 0)[starts])

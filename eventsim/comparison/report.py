@@ -33,6 +33,7 @@ class Report(Findings):
         misfits: what the chip has no room for.
         model: a description of the network.
         notes: what one should know before trusting the figures.
+        closeup: a function that gives both logs around a divergence, for the page.
         settings: all that is needed to repeat the comparison.
 
     Example:

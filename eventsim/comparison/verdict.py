@@ -85,7 +85,9 @@ def _bits(row: Row) -> float:
 
 
 def _reason(row: Row) -> str:
-    return f"At {setting_of(row)}, {'; '.join(row['breaches'].values())}."
+    hangs_on_one = row["decisions_changed"] == 1 and row["breaches"].keys() <= {"decisions", "accuracy"}
+    doubt = " One sample is too few to rule this setting out; compare on more." * hangs_on_one
+    return f"At {setting_of(row)}, {'; '.join(row['breaches'].values())}.{doubt}"
 
 
 def _support(choice: Choice, chosen: Row, reference: float | None, tolerance: Tolerance, has_coarser: bool) -> str:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from cases import one_layer
+from scipy import sparse
 from scipy.stats import binomtest
 
 import eventsim as es
@@ -97,6 +98,15 @@ def test_costs_are_counted_per_population_and_inference(chip):
     assert report.exact["per_inference"]["populations"] == report.rows[0]["per_inference"]["populations"]
     assert (report.recommended_dt, report.rows[0]["mean_shift_ms"]) == (10, 0)  # a chip's latency is taken off
     assert es.compare(*chain(), 10.0, chip=chip).rows[0]["per_inference"]["energy_pj"] is None
+
+
+@pytest.mark.parametrize(
+    "stored", [np.array, sparse.csr_array, lambda w: es.Convolution(w.T[..., None, None], (1, 1, 1))]
+)
+def test_a_weight_that_rounds_to_zero_costs_nothing(stored):
+    network = one_layer(stored(np.array([[2.0, 0.1]])), es.LIF())
+    report = es.compare(network, es.Spikes.from_samples([([1.0], [0])]), 1.0, weight_bits=[8, 2])
+    assert [row["synaptic_operations"] for row in report.rows] == [2, 1]
 
 
 def test_a_network_that_does_not_fit_gets_no_recommendation(tmp_path, cli):

@@ -65,6 +65,14 @@ def test_one_sample_says_nothing_of_decisions():
     assert "says nothing of others" in report.verdict
 
 
+def test_a_step_that_fails_by_one_sample_is_not_ruled_out():
+    network = one_layer([[1.5, 0.0], [0.0, 1.5]], es.LIF(tau_s=0.0, reset=0.0))
+    spikes = es.Spikes.from_samples([([1.0], [0]), ([1.0, 2.1, 2.2], [0, 1, 1])], 2, 10.0)
+    report = es.compare(network, spikes, 1.0, tolerance=es.Tolerance(decisions=0.01))
+    assert not report.passed
+    assert "1 of 2 decisions change. One sample is too few" in report.verdict
+
+
 def test_the_clocked_backend_converges_to_first_order(smooth):
     steps = [0.2, 0.1, 0.05, 0.02, 0.01]
     rows = es.compare(*smooth, dt=steps).rows
