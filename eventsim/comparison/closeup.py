@@ -30,7 +30,8 @@ def replay(sweep: Sweep, sample: Spikes, row: dict[str, Any], where: dict[str, A
     """Simulate ``sample`` again, recording the neuron that ``where`` names."""
     name, neuron, time = where["population"], where["neuron"], where["time_ms"]
     shown = range_around(time, sample.durations[0])
-    start, stop = max(time - 4 * row["window_ms"], 0), min(time + 2 * row["window_ms"], shown[1])
+    reach = max(row["window_ms"], 3 * (row["dt"] or 0), 3 * (sweep.reference.dt or 0))
+    start, stop = max(time - 4 * reach, 0), min(time + 2 * reach, shown[1])
 
     def log_of(run: Run, late: float) -> Log:
         if dt := run.dt:

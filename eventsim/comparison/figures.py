@@ -27,7 +27,7 @@ def error_against_step(report: Findings) -> Figure:
     rows = next(iter(series.values()))
     steps = [row["dt"] for row in rows]
     lines = {}
-    for k, name in enumerate(_firing(report)):
+    for k, name in enumerate(report.firing):
         figures = [row["populations"][name] for row in rows]
         measure, label = ("rate_change", f"{name} (change of rate)") if name in report.chaotic else ("unmatched", name)
         (lines[label],) = spikes.plot(steps, [100 * each[measure] for each in figures], "o-", color=color_of(k), ms=4)
@@ -116,11 +116,6 @@ def _by_bits(report: Findings) -> dict[str, list[Row]]:
     for row in sorted(report.clocked_rows, key=lambda row: (-(row["weight_bits"] or 0), row["dt"])):
         series.setdefault(f"{row['weight_bits']} bits" if row["weight_bits"] else "clocked", []).append(row)
     return series
-
-
-def _firing(report: Findings) -> list[str]:
-    figures = [(name, each) for row in report.rows for name, each in row["populations"].items()]
-    return list(dict.fromkeys(name for name, each in figures if each["spikes_exact"] or each["spikes_clocked"]))
 
 
 def _shade(k: int) -> str:

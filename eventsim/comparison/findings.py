@@ -53,6 +53,12 @@ class Findings:
         return self.rows[:-1] if self.reference_dt else self.rows
 
     @property
+    def firing(self) -> list[str]:
+        """The populations that fire in any run."""
+        figures = [(name, each) for row in self.rows for name, each in row["populations"].items()]
+        return list(dict.fromkeys(name for name, each in figures if each["spikes_exact"] or each["spikes_clocked"]))
+
+    @property
     def recommended(self) -> Row | None:
         """The row of the coarsest step, and then the fewest bits, that can be trusted to meet the tolerance."""
         if not self.is_sweep or self.objection or self.misfits:

@@ -77,7 +77,8 @@ class Report(Findings):
         if self.is_sweep:
             parts.append("In one inference:\n" + tables.aligned(tables.costs(self)))
             parts.append(tables.aligned(tables.costs_by_population(self)) if has_layers else "")
-            parts.append(tables.aligned(tables.saturations(self)))
+        if self.settings.get("chip"):
+            parts.append(tables.aligned(tables.saturations(self)) or "No saturations in any run.")
         key = ["In brackets are 95% intervals."] * (self.n_samples > 1)
         parts += ["\n".join([*key, self.divergence_line(), *self.notes]), "\n".join(self.verdict_lines())]
         return "\n\n".join(filter(None, parts))

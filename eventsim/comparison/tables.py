@@ -74,13 +74,14 @@ def costs_by_population(found: Findings) -> Table:
 
 
 def saturations(found: Findings) -> Table:
-    """How often a chip's limits took something away, in all samples. Empty without a chip."""
+    """How often a chip's limits took something away, in all samples. Empty if they never did."""
     kinds = {"current saturations": "current", "voltage saturations": "voltage", "spikes over the limit": "spikes"}
     rows = [row for row in found.rows if row.get("saturations")]
     lines = [
         [name, *_run(found, row), *(_cell(row["saturations"][name].get(kind)) for kind in kinds.values())]
         for name in (rows[0]["saturations"] if rows else ())
         for row in rows
+        if any(row["saturations"][name].values())
     ]
     return [["population", "step ms", "bits", *kinds], *lines] if lines else []
 
@@ -97,7 +98,8 @@ def _costed_runs(found: Findings) -> list[Row]:
 
 
 def _figures(found: Findings) -> Iterator[tuple[str, Row, dict[str, Any]]]:
-    return ((name, row, row["populations"][name]) for name in found.rows[0]["populations"] for row in found.rows)
+    names = found.firing or found.rows[0]["populations"]
+    return ((name, row, row["populations"][name]) for name in names for row in found.rows)
 
 
 def _run(found: Findings, row: Row) -> tuple[str, str]:

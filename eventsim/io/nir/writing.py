@@ -17,7 +17,7 @@ from eventsim._base.extras import import_extra
 from eventsim._base.plain import to_json
 from eventsim.io.nir.graph import Clock, Graph, Node
 from eventsim.io.nir.nodes import IMPORTERS, Importer, current_node, neuron_of, step_of_drive, step_of_weight
-from eventsim.io.nir.options import named
+from eventsim.io.nir.options import given, named
 from eventsim.model.connection import BIAS, INPUT, Connection
 from eventsim.model.convolution import Shape
 from eventsim.model.equations import JUMP, Equations
@@ -86,7 +86,7 @@ class _Export:
         """What NIR has no place for."""
         network, populations = self.network, self.network.populations
         beside = {
-            "step": self.clock.ms, "grid": network.grid, "readout": asdict(network.readout),
+            "step": self.clock.ms, "grid": network.grid, "readout": given(asdict(network.readout)),
             "input_shape": network.input_shape, "input_ids": network.input_ids,
             "training": network.training and vars(network.training),
             "shapes": {name: population.shape for name, population in populations.items()},

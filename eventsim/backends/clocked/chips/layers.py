@@ -141,7 +141,7 @@ class Layer:
         if population.spikes_per_step > (most := chip.spikes_per_step[self.is_output]):
             yield f"the spikes of {name} in one step were limited to {most}"
         if (np.abs(population.v_start - self.origin) > 2 * np.abs(self.bias) + 1e-9).any():
-            yield f"{name} starts from its {'reset' if kind == 'hold' else 'rest'}"
+            yield f"the voltage of {name} starts from its {'reset' if kind == 'hold' else 'rest'}"
 
 
 def _can_be_output(network: Network, name: str, chip: Chip) -> bool:
