@@ -111,7 +111,7 @@ def test_training_holds_the_events_and_single_steps_on_one_device(rule):
     spikes = es.generate.poisson(100, 2 * 128 * 128, 0.01, 1000.0, seed=0)
     block = es.Block(spikes.n_units, 8, 2, rule=rule).to("meta")
     with Sizes() as sizes:
-        Feeder([block], spikes, np.arange(100) % 2, 100, 10.0, 10).learn(np.arange(100))
+        Feeder([block], spikes, np.arange(100) % 2, 100, 10.0, 10).learn(np.arange(100), np.random.default_rng(0))
     assert sizes.largest == 100 * spikes.n_units * 4  # one step of the hundred
 
 
