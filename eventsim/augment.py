@@ -51,15 +51,16 @@ class Shift(Augmentation):
         shape = spikes.unit_shape or (spikes.n_units,)
         if (len(shape) > 1) != bool(self.pixels):
             raise EventsimError(f"units of shape {shape} are shifted by `{'channels' if self.pixels else 'pixels'}`")
-        most, units, inside, pitch = self.pixels or self.channels, spikes.units.copy(), True, 1
+        most, units, pitch = self.pixels or self.channels, spikes.units.copy(), 1
+        inside = np.ones(len(units), bool)
         for side in shape[:-3:-1]:
             # Unsigned, so that a step past either edge gives a position that is too large.
             steps = np.repeat(rng.integers(-most, most + 1, len(spikes)).astype(np.uint32), spikes.counts)
             rows = spikes.units // pitch
-            inside = inside & (rows - rows // side * side + steps < side)
+            inside &= rows - rows // side * side + steps < side
             units += steps * pitch
             pitch *= side
-        return spikes._with(units=units).where(inside)  # type: ignore[arg-type]
+        return spikes._with(units=units).where(inside)
 
 
 @dataclass(frozen=True)
@@ -168,4 +169,4 @@ def as_plain(change: Augmentation) -> dict[str, Any]:
 
 def from_plain(plain: dict[str, Any]) -> Augmentation:
     kinds = {kind.__name__: kind for kind in (Drop, Jitter, Shift, Stretch, TimeShift)}
-    return kinds[plain["kind"]](**{name: value for name, value in plain.items() if name != "kind"})  # type: ignore[no-any-return]
+    return kinds[plain["kind"]](**{name: value for name, value in plain.items() if name != "kind"})

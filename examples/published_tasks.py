@@ -19,7 +19,7 @@ import eventsim as es
 SETTINGS = {
     "braille": {"hidden": [128, 128], "max_epochs": 20},
     "yinyang": {"label_smoothing": 0.0},
-    "mnist": {"hidden": [350], "max_epochs": 12, "augment": [es.augment.Shift(pixels=1)]},
+    "mnist": {"hidden": [350], "delays": False, "max_epochs": 12, "augment": [es.augment.Shift(pixels=1)]},
     "nmnist": {"hidden": [128], "max_epochs": 80, "augment": [es.augment.Shift(pixels=1)]},
 }
 
@@ -60,6 +60,7 @@ def main():
         parser.error(f"give the path of the {arguments.task} data")
     settings = {} if arguments.defaults else SETTINGS[arguments.task]
     settings = settings | ({"hidden": [48], "max_epochs": 8} if arguments.quick else {})
+    settings |= {"delays": False} if arguments.no_delays else {}
     splits = splits_of(arguments.task, arguments.path)
 
     def accuracy(classifier):
@@ -67,7 +68,7 @@ def main():
 
     scores = []
     for seed in range(arguments.seeds):
-        scores.append(accuracy(es.EventProp(**settings, delays=not arguments.no_delays, random_state=seed)))
+        scores.append(accuracy(es.EventProp(**settings, random_state=seed)))
         print(f"seed {seed}: {scores[-1]:.2%}", flush=True)
     baseline = accuracy(es.BinnedLogistic())
     print(f"EventProp: {np.mean(scores):.2%} on average; logistic regression on binned counts: {baseline:.2%}")

@@ -8,8 +8,8 @@ import ctypes
 import mmap
 import operator
 import weakref
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -26,6 +26,7 @@ from eventsim._base.memory import CACHE_LINE
 from eventsim._base.simd import LANES, lanes
 
 lowest_bit = trailing_zeros
+widened = cast(Callable[[Any], int], np.int64)  # a 32-bit index, so that sums of it need no conversions
 
 _elements: dict[str, np.dtype[Any]] = {}  # by the name of a vector's address field
 _allocate = types.ExternalFunction("PyMem_RawMalloc", types.intp(types.intp))

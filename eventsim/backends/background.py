@@ -24,7 +24,7 @@ from eventsim._base.simd import (
     spread,
     where,
 )
-from eventsim._base.vectors import FLOATS, INDICES, INTEGERS, load, record, reserve, store, view
+from eventsim._base.vectors import FLOATS, INDICES, INTEGERS, load, record, reserve, store, view, widened
 from eventsim.model.population import Poisson
 
 TRAINS_FIELDS = {
@@ -95,7 +95,7 @@ def draw(trains: Any, low: int, high: int, before: float) -> float:
             reserve(trains.amounts, room),
         )
         for k in range(n_waiting):
-            j = np.int64(busy[k])
+            j = widened(busy[k])
             time, counter = load(next_times, j), load(counters, j)
             due = time < before
             store(times, count, packed(time, due))

@@ -1,10 +1,14 @@
 """The whole job on synthetic data, as `eventsim demo` runs it. The command has checked its outputs."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import eventsim as es
 from eventsim.io.replacing import DEMO_PROVENANCE
+
+_COMPILE = "import eventsim as es; es.simulate(es.Network(0, {'out': es.Population(1)}), duration=1.0)"
 
 
 def run_demo(folder: Path, say: Callable[[str], None]) -> None:
@@ -16,18 +20,20 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
     es.write(folder / "test.h5", test, provenance=DEMO_PROVENANCE, overwrite=True)
 
     say("Training a tempotron, an ELL network and an EventProp network. The first run also compiles the kernels.")
-    tempotron = es.Tempotron(max_epochs=30, random_state=0).fit(train)
-    ell = es.ELL(hidden=[128], learning_rate=2e-3, batch_size=50, max_epochs=6, random_state=0).fit(train)
+    # The event engine takes the longest to compile, so another process does that meanwhile.
+    with subprocess.Popen([sys.executable, "-P", "-c", _COMPILE], stderr=subprocess.DEVNULL):
+        tempotron = es.Tempotron(max_epochs=30, random_state=0).fit(train)
+        ell = es.ELL(hidden=[128], learning_rate=2e-3, batch_size=50, max_epochs=6, random_state=0).fit(train)
+        log, baseline = es.simulate(ell, test), es.BinnedLogistic().fit(train).score(test)
     eventprop = es.EventProp(hidden=[32], max_epochs=6, random_state=0).fit(train)
     es.save(folder / "eventprop.h5", eventprop, overwrite=True)
     es.save(folder / "tempotron.h5", tempotron, overwrite=True)
     es.save(folder / "ell.h5", ell, overwrite=True)
 
-    log = es.simulate(ell, test)
     say(f"\nTest accuracy of the tempotron, event backend: {es.simulate(tempotron, test).accuracy:.0%}")
     say(f"Test accuracy of EventProp, event backend: {es.simulate(eventprop, test).accuracy:.0%}")
     say(f"Test accuracy of ELL, clocked backend at {ell.dt:g} ms: {log.accuracy:.0%}")
-    say(f"The baseline, logistic regression on binned counts: {es.BinnedLogistic().fit(train).score(test):.0%}")
+    say(f"The baseline, logistic regression on binned counts: {baseline:.0%}")
     es.write(folder / "log.h5", log, overwrite=True)
     es.write(folder / "log.csv", log, overwrite=True)
 

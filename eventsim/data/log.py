@@ -100,7 +100,7 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
             The new log.
         """
         names = ("populations", "decisions", "voltages", "settings", "network", "weights")
-        kept = {name: getattr(self, name) for name in names} | {"scores": self.stored_scores}
+        kept: dict[str, Any] = {name: getattr(self, name) for name in names} | {"scores": self.stored_scores}
         return Log(**(kept | changes))
 
     def __getitem__(self, population: str) -> Spikes:

@@ -9,7 +9,7 @@ Each input feeds one term. Adaptation is a term that the neuron's own spikes fee
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,7 +106,7 @@ def timed_sources(
     network: Network, until: float, since: float = 0.0
 ) -> dict[str, tuple[NDArray[np.float64], NDArray[np.uint32]]]:
     """The times and units of what is the same in every sample, within `[since, until)`: the bias and the stimuli."""
-    sources = {}
+    sources: dict[str, Any] = {}
     if period := network.bias_period:
         first, last = (int(np.ceil(time / period * (1.0 - INSTANT))) for time in (since, until))
         steps_in(until - since, period)  # refuses too many

@@ -109,7 +109,7 @@ class Readout(ReadOnlyArrays):
             return activity.sum(axis=1, keepdims=True)
         if self._is_binary(n_neurons):
             just_below = np.nextafter(np.where(np.isfinite(threshold), threshold, 0.0), -np.inf)
-            silent = {"count": 0.5, "first_spike": -durations}.get(self.rule, just_below)
+            silent: Any = {"count": 0.5, "first_spike": -durations}.get(self.rule, just_below)
             return np.column_stack([np.broadcast_to(silent, n_samples), activity])
         if self.classes is None:
             return activity

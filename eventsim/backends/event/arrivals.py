@@ -10,7 +10,7 @@ import numpy as np
 
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, count_of, counting_from, packed, smaller, spread
-from eventsim._base.vectors import appended, load, prefetch, reserve, store, view
+from eventsim._base.vectors import appended, load, prefetch, reserve, store, view, widened
 from eventsim.backends.event.tables import DENSE, RUNS
 
 _AHEAD = 16  # spikes
@@ -61,7 +61,7 @@ def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
         if not 0 <= row < link.n_units:
             continue
         if link.row_of.length:
-            row, shift = np.int64(view(link.row_of)[row]), np.int64(view(link.shifts)[row])
+            row, shift = widened(view(link.row_of)[row]), widened(view(link.shifts)[row])
         if link.delays.length:
             flight = appended(link.flights)
             flight.next, flight.time, flight.carry, flight.amplitude = time, time, carry, amplitude

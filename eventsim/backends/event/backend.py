@@ -76,8 +76,9 @@ class EventBackend:
     def _run_batch(self, spikes: Spikes, first: int, team_size: int, stop: Event | None = None) -> Activity:
         """Several threads may call this at once; `stop` interrupts them."""
         is_long = isinstance(spikes, LazySpikes) and len(spikes) == 1 and spikes.n_events > BATCH_EVENTS
+        results: list[Any] = []
         if is_long and not self._observers:
-            logs, results = self._streamed(spikes, first, stop), []
+            logs = self._streamed(spikes, first, stop)
         else:
             logs, results = self._at_once(spikes := spikes.load(), first, team_size, stop)
         voltages = {

@@ -6,12 +6,10 @@ state, unless that is flagged: those get their inputs listed, to be replayed exa
 
 from typing import Any
 
-import numpy as np
-
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, exp, larger, magnitude, smaller, spread, where
 from eventsim._base.timing import INSTANT
-from eventsim._base.vectors import appended, load, reserve, store, view
+from eventsim._base.vectors import appended, load, reserve, store, view, widened
 from eventsim.backends.event.arrivals import ROWS_AHEAD, fetch_synapses
 from eventsim.backends.event.dynamics import accumulated, response_integral, stored_change
 from eventsim.backends.event.state import FLAGGED, flag, flag_lanes
@@ -219,7 +217,7 @@ def _deliver_singles(stage: Any, link: Any, shared: Any, y_row: int) -> None:
             if y_row:
                 store(dys, k, dy)
     for k in range(count):
-        j = np.int64(neurons[k])
+        j = widened(neurons[k])
         if slack[j] == FLAGGED:
             _collect(stage, j, times[k], view(link.carries)[k] if link.carries.length else 0.0, amounts[k], term)
             continue

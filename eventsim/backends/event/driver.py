@@ -152,7 +152,7 @@ class Engine(Records):
 
     def log_of(self, stage: int) -> dict[str, NDArray[Any]]:
         """A copy of a stage's log over the samples that were run."""
-        columns = (*self.fired(stage), self._ends[:, self.layout.source_of(stage)])
+        columns: Any = (*self.fired(stage), self._ends[:, self.layout.source_of(stage)])
         return {name: column.copy() for name, column in zip(("times", "units", "offsets"), columns, strict=True)}
 
     def traces(self) -> dict[int, dict[str, NDArray[Any]]]:
@@ -168,7 +168,7 @@ class Engine(Records):
 
     def logs(self, names: Sequence[str]) -> dict[str, tuple[Any, Any, Any]]:
         """The times, units and offsets of these populations, over the samples that were run."""
-        logs = {}
+        logs: dict[str, tuple[Any, Any, Any]] = {}
         for s in dict.fromkeys(self.layout.places[name].stage for name in names):
             logs |= by_population(self.layout, s, *self.fired(s), self._ends[:, self.layout.source_of(s)])
         return {name: logs[name] for name in names}

@@ -116,7 +116,7 @@ def background_links(stage: Stage) -> Iterator[Link]:
 
 def _is_matrix(connection: Connection) -> bool:
     is_plain = not connection.is_sparse and connection.min_delay == connection.max_delay
-    return is_plain and np.count_nonzero(connection.values) >= _SPARSEST_MATRIX * connection.values.size
+    return is_plain and bool(np.count_nonzero(connection.values) >= _SPARSEST_MATRIX * connection.values.size)
 
 
 def _matrix(piece: Piece) -> Link:
@@ -193,7 +193,8 @@ def _listed(pieces: Sequence[Piece], singly: bool) -> Link:
         first, last = row_starts[list(rows)]
         scratch = Records(scratch=np.zeros(1, _SCRATCH))
         runs, delays = np.empty(last - first, np.int64), np.empty(last - first)
-        count = _sort_rows(table, *rows, first, *link.arrays.values(), runs, delays, scratch.tables["scratch"])
+        targets, weights = link.arrays.values()
+        count = _sort_rows(table, *rows, first, targets, weights, runs, delays, scratch.tables["scratch"])
         return runs[:count].copy(), delays[:count].copy()
 
     parts = list(pairwise(bounds.tolist()))

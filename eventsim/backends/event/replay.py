@@ -11,7 +11,7 @@ import numpy as np
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import larger, smaller
 from eventsim._base.timing import INSTANT
-from eventsim._base.vectors import appended, reserve, view
+from eventsim._base.vectors import appended, reserve, view, widened
 from eventsim.backends.event.arrivals import delayed
 from eventsim.backends.event.dynamics import (
     Membrane,
@@ -49,7 +49,7 @@ from eventsim.backends.event.tables import (
 @helper
 def replay_flagged(run: Any, stage: Any, links: Any, start: float, cut: float) -> None:
     for k in range(stage.flagged.length):
-        j = np.int64(view(stage.flagged)[k])
+        j = widened(view(stage.flagged)[k])
         _line_up(run, stage, links, j)
         if stage.n_terms == stage.n_currents == 1:
             _replay(run, stage, j, start, cut, 1, 1)
@@ -62,11 +62,11 @@ def replay_flagged(run: Any, stage: Any, links: Any, start: float, cut: float) -
 def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
     """Put neuron j's own arrivals in the stage's `arrivals`, in order of time."""
     neuron, collected, stage.arrivals.length = view(stage.neurons)[j], view(stage.collected), 0
-    count, place, in_order = np.int64(neuron.n_arrivals), np.int64(neuron.last_arrival), neuron.n_arrivals < 2
+    count, place, in_order = widened(neuron.n_arrivals), widened(neuron.last_arrival), neuron.n_arrivals < 2
     arrivals = reserve(stage.arrivals, count)
     for k in range(count - 1, -1, -1):
         arrivals[k] = collected[place]
-        place, arrivals[k].index = np.int64(collected[place].index), 0
+        place, arrivals[k].index = widened(collected[place].index), 0
     for k in range(stage.first_link, stage.last_link):
         link = links[k]
         column, n_rows = j - link.first_target, link.rows.length

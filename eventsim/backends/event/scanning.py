@@ -11,7 +11,7 @@ import numpy as np
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, anywhere, bits_of, count_of, larger, where
 from eventsim._base.timing import INSTANT
-from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view
+from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view, widened
 from eventsim.backends.event.delivery import lane_constants, own_lanes
 from eventsim.backends.event.dynamics import after
 from eventsim.backends.event.queue import enqueue, take_due
@@ -95,7 +95,7 @@ def _cross_gap(
     else:
         _move_all(stage, end - t, view(link.weights), next_row, n_currents, n_terms, 0)
     for k in range(stage.flagged.length):
-        j = np.int64(view(stage.flagged)[k])
+        j = widened(view(stage.flagged)[k])
         membrane, neuron = membrane_of(stage, j, n_currents, n_terms), view(stage.neurons)[j]
         for r in range(n_terms):
             membrane.terms[r].value = state[(r + 1) * size + j]

@@ -161,7 +161,7 @@ def stages_of(network: Network, group: Sequence[str]) -> list[Stage]:
         depth[name] = max(
             (depth[c.source] + 1 for c in network.incoming(name) if c.source in depth and not c.min_delay), default=0
         )
-    stages = []
+    stages: list[Stage] = []
     for level in range(max(depth.values()) + 1):
         kinds: dict[Hashable, dict[str, Equations]] = {}
         for name in (name for name in network.populations if depth.get(name) == level):
@@ -174,5 +174,5 @@ def stages_of(network: Network, group: Sequence[str]) -> list[Stage]:
 def _kind_of(name: str, equations: Equations) -> Hashable:
     """Equal for populations whose neurons share their time constants and adaptation."""
     cell = equations.cell
-    numbers = [cell.tau_m, cell.tau_s, *(value for each in cell.adaptation for value in vars(each).values())]
+    numbers: list[Any] = [cell.tau_m, cell.tau_s, *(value for each in cell.adaptation for value in vars(each).values())]
     return name if any(map(np.ndim, numbers)) else tuple(numbers)

@@ -23,7 +23,7 @@ from eventsim._base.simd import (
     spread,
     where,
 )
-from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view
+from eventsim._base.vectors import load, lowest_bit, prefetch, reserve, store, view, widened
 from eventsim.backends.event.dynamics import (
     Membrane,
     after,
@@ -222,7 +222,7 @@ def sweep(stage: Any, t: float, horizon: float, is_one_window: bool) -> None:
         near = _sweep_lanes(stage, t - stage.origin, horizon - t, stage.n_currents, stage.n_terms)
     stage.origin, stage.horizon = t, horizon
     for k in range(near):
-        j = np.int64(view(stage.flagged)[k])
+        j = widened(view(stage.flagged)[k])
         if is_one_window:
             flag(stage, j)
         else:

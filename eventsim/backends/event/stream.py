@@ -85,7 +85,7 @@ class Stream:
         saved = engine.snapshot()
         engine.runs["whole_windows"] = False
         engine.proceed()
-        logs = {}
+        logs: dict[str, tuple[Any, Any, Any]] = {}
         for stage, returned in enumerate(self._returned.tolist()):
             fired_at, fired = (column[returned:] for column in engine.fired(stage))
             logs |= by_population(engine.layout, stage, fired_at, fired, np.array([0, len(fired)]))

@@ -6,12 +6,10 @@ pass's functions serve, with the two rates swapped.
 
 from typing import Any
 
-import numpy as np
-
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, exp, larger, spread
 from eventsim._base.timing import INSTANT
-from eventsim._base.vectors import appended, reserve, store, view
+from eventsim._base.vectors import appended, reserve, store, view, widened
 from eventsim.backends.event.delivery import constants_of, measured
 from eventsim.backends.event.dynamics import decays, stored_change, u_per_y
 from eventsim.backends.event.tables import CROSSED, FIRE, INHERITED, MEAN, PEAK, RELEASED, SUBTRACT
@@ -98,7 +96,7 @@ def take_event(adjoint: Any, log: Any) -> None:
         view(adjoint.pending),
         adjoint.size,
     )
-    j, owed = np.int64(event.index), 0.0
+    j, owed = widened(event.index), 0.0
     keep_origin_near(adjoint, event.time)
     _go_back(adjoint, j, event.time, present)
     view(adjoint.since)[j] = adjoint.earliest = event.time

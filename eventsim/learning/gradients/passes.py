@@ -124,7 +124,7 @@ class Passes:
             engine.start(own, timed, rows.start, seed, self._max_spikes, traces=True)
             engine.bind(engine.observed, **measured)
             engine.proceed()
-            sources = [{"times": own.times, "units": own.units, "offsets": own.offsets}]
+            sources: list[dict[str, Any]] = [{"times": own.times, "units": own.units, "offsets": own.offsets}]
             sources[0] |= {} if own.amplitudes is None else {"amplitudes": own.amplitudes}
             sources += [{"times": times, "units": units} for times, units in timed.values()]
             sources += [engine.log_of(stage) for stage in range(len(layout.stages))]
@@ -192,7 +192,7 @@ class Passes:
         if readout.rule == "first_spike":
             fired = tape.fired(readout.population)
             cells, firsts = np.unique(fired.sample_indices * size + fired.units, return_index=True)
-            of_firsts = np.bincount(firsts, -of_neurons.ravel()[cells], fired.n_events)
+            of_firsts: Any = np.bincount(firsts, -of_neurons.ravel()[cells], fired.n_events)
             of_times[readout.population] = of_times.get(readout.population, 0.0) + of_firsts
         elif readout.rule == "mean":
             of_neurons = of_neurons / response(0.0, 1 / (readout.discount or np.inf), spikes.durations[:, None])
@@ -246,7 +246,8 @@ class _Backward(Records):
             if connection.convolution is not None:
                 self.bind(path, **connection.convolution.shared_rows()._asdict())
             elif connection.is_sparse:
-                self.bind(path, **dict(zip(("starts", "targets"), connection.synapses(), strict=False)))
+                starts, targets, _, _ = connection.synapses()
+                self.bind(path, starts=starts, targets=targets)
 
     def run(
         self, tape: Tape, part: Part, seeds: Array, in_logs: Mapping[int, Array], pulls: Mapping[int, Array],

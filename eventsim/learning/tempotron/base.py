@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -82,7 +82,7 @@ class ExactClassifier(Classifier):
 
     @property
     def cell_(self) -> LIF:
-        return self.network_.populations[OUTPUT].cell
+        return cast(LIF, self.network_.populations[OUTPUT].cell)
 
     @property
     def weights_(self) -> NDArray[np.float64]:
