@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 import eventsim as es
 
 DRIVES = np.linspace(0.06, 0.5, 23)  # per ms, one neuron each
-BRIAN2_RATES = (0.0, 0.0)  # Hz at the strongest drive, onset and adapted, at a step of 1 µs
+BRIAN2_RATES = (235.63, 111.41)  # Hz at the strongest drive, onset and adapted, at a step of 1 µs
 
 
 def main():

@@ -137,3 +137,8 @@ def test_microcircuit(example):
     assert all(0.1 < rate < 30 for rate in rates)
     assert all(inhibitory > excitatory for excitatory, inhibitory in np.reshape(rates, (4, 2))[[0, 1, 3]])
     assert is_drawn("microcircuit.png")
+
+
+def test_f_i_curve(example):
+    assert example("f_i_curve") == pytest.approx((235.63, 111.41), abs=0.1)  # Brian2 at a step of 1 µs
+    assert is_drawn("f_i_curve.png")

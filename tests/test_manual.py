@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("getting-started", "model", "learning", "pictures", "large-jobs", "file-format", "exactness")
+PAGES = ("getting-started", "model", "plasticity", "learning", "pictures", "large-jobs", "file-format", "exactness")
 
 
 @pytest.fixture
