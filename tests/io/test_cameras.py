@@ -108,6 +108,51 @@ def test_evt2(tmp_path):
     assert account.not_spikes == 2  # the trigger, and the event before any time is known
 
 
+def raw(header, words):
+    return "".join(f"% {line}\n" for line in header.split(" / ")).encode() + np.array(words, "<u4").tobytes()
+
+
+@pytest.mark.parametrize(
+    ("header", "high_first"),
+    [
+        ("format EVT21;height=320;width=320 / end", False),
+        ("evt 2.1 / plugin_name hal_plugin_genx320 / system_ID 64", False),
+        ("format EVT21;endianness=legacy;height=320;width=320", True),
+        ("format EVT21 / geometry 320x320 / endianness little / system_ID 49", False),
+        ("evt 2.1 / geometry 320x320 / integrator_name Prophesee / system_ID 49", True),
+    ],
+)
+def test_evt21(tmp_path, header, high_first):
+    pairs = [(0, 8 << 28 | 2), (0x80000005, 1 << 28 | 9 << 22 | 32 << 11 | 7), (1, 10 << 28), (2, 11 << 22 | 319)]
+    with es.accounting() as account:
+        spikes = es.read(saved(tmp_path / "a.raw", raw(header, np.array(pairs)[:, :: -1 if high_first else 1])))
+    assert pixels_of(spikes) == [(137, 32, 7, 1), (137, 34, 7, 1), (137, 63, 7, 1), (139, 1, 319, 0)]
+    assert (spikes.unit_shape, account.read, account.not_spikes) == ((2, 320, 320), 5, 1)
+
+
+def test_an_old_header_names_only_its_system(tmp_path):
+    words = [8 << 28, 1 << 28 | 5 << 22 | 3 << 11 | 4]
+    spikes = es.read(saved(tmp_path / "a.raw", raw("Date 2019-03-01 / system_ID 21", words)))
+    assert (pixels_of(spikes), spikes.unit_shape) == ([(5, 3, 4, 1)], (2, 480, 640))
+    with pytest.raises(es.FormatError, match="neither a version"):
+        es.read(saved(tmp_path / "a.raw", raw("integrator_name Other / system_ID 21", words)))
+    with pytest.raises(es.FormatError, match=r"EVT4\) is unsupported"):
+        es.read(saved(tmp_path / "a.raw", raw("format EVT4;width=64;height=48", words)))
+
+
+def test_a_stray_event_is_invalid_but_a_wrong_size_is_refused(tmp_path):
+    events = [(1, 64, 2, 1), (2, 63, 47, 0), (3, 0, 48, 1)]
+    words = [8 << 28, *(on << 28 | t << 22 | x << 11 | y for t, x, y, on in events)]
+    for path in saved(tmp_path / "a.raw", evt(2, words)), saved(tmp_path / "a.dat", dat(events)):
+        with es.accounting() as account:
+            assert pixels_of(es.read(path)) == [(2, 63, 47, 0)]
+        assert (account.read, account.kept, account.not_spikes) == (3, 1, 2)
+        with pytest.raises(es.FormatError, match="3 of its 3 events lie outside"):
+            es.read(path, sensor=(48, 48))
+    with pytest.raises(es.FormatError, match="120 of its 180 events lie outside"):
+        es.read(saved(tmp_path / "a.dat", dat(events * 60)))
+
+
 def test_evt3(tmp_path):
     words = [0x8FFF, 0x6010, 0x0003, 0x2805, 0x8FFF, 0x3002, 0x4801, 0x5081, 0x8000, 0x2001, 0x6002, 0x0004, 0x2009]
     t = 0xFFF010

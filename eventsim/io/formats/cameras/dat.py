@@ -6,11 +6,9 @@ from pathlib import Path
 from eventsim._base.errors import EventsimError
 from eventsim.data.outofcore.numbering import polarities
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats.cameras.recording import Camera, WrappingCounter, header_lines, records
+from eventsim.io.formats.cameras.prophesee import USUAL_SIZES, PropheseeCamera, stated_size
+from eventsim.io.formats.cameras.recording import WrappingCounter, header_lines, records
 from eventsim.io.options import Reading
-
-USUAL_SIZES = ((120, 100), (304, 240), (640, 480), (1280, 720))
-"""The crops of N-CARS, then the sensors of the first, third and fourth generation."""
 
 _PIXEL_EVENTS = (b"\x00\x08", b"\x0c\x08")
 
@@ -22,16 +20,8 @@ def read(path: Path, reading: Reading) -> Spikes:
             raise EventsimError("its header does not say 'Version 2', the only version of DAT that is read")
         if file.read(2) not in _PIXEL_EVENTS:
             raise EventsimError("it is cut off, or holds triggers or other events than those of pixels")
-        camera, clock = Camera(reading.sensor or stated_size(header), USUAL_SIZES), WrappingCounter(32)
+        camera, clock = PropheseeCamera(reading.sensor, stated_size(header), USUAL_SIZES), WrappingCounter(32)
         for block in records(file, [("t", "<u4"), ("address", "<u4")]):
             address = block["address"]
             camera.add(clock.unwrap(block["t"]), address & 0x3FFF, (address >> 14) & 0x3FFF, polarities(address >> 28))
     return camera.finish()
-
-
-def stated_size(header: str) -> tuple[int, int] | None:
-    """The sensor's size, in any of the three ways that Prophesee's headers give it."""
-    if geometry := re.search(r"geometry (\d+)x(\d+)", header):
-        return int(geometry[1]), int(geometry[2])
-    width, height = (re.search(rf"\b{side}[ =](\d+)", header, re.IGNORECASE) for side in ("width", "height"))
-    return (int(width[1]), int(height[1])) if width and height else None

@@ -1,4 +1,4 @@
-"""Prophesee RAW files in EVT 2.0 and 3.0: a text header, then words that set a state or are events in it.
+"""Prophesee RAW files in EVT 2.0, 2.1 and 3.0: a text header, then words that set a state or are events in it.
 
 They are decoded here because faery moves events whose time steps back, and drops those past the sensor's edge.
 """
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from eventsim._base.errors import EventsimError
 from eventsim.data.account import skip
 from eventsim.data.spikes import Spikes
-from eventsim.io.formats.cameras.dat import USUAL_SIZES, stated_size
-from eventsim.io.formats.cameras.recording import Camera, WrappingCounter, header_lines, records, sensor_size
+from eventsim.io.formats.cameras import prophesee
+from eventsim.io.formats.cameras.recording import Camera, WrappingCounter, header_lines, records
 from eventsim.io.options import Reading
 
-_PLUGINS = {"genx320": (320, 320), "gen3": (640, 480), "gen4|imx636": (1280, 720)}
+_FIRST_LITTLE_ENDIAN = 0x37  # the `system_ID` from which EVT 2.1 has the low half of each word first
 
 _OFF, _ON = 0x0, 0x1
 _ROW, _PIXEL, _VECTOR_BASE, _VECTOR_12, _VECTOR_8, _TIME_LOW, _CONTINUED_4 = 0x0, 0x2, 0x3, 0x4, 0x5, 0x6, 0x7
@@ -31,16 +31,37 @@ _UNSET = -(2**50)
 def read(path: Path, reading: Reading) -> Spikes:
     with path.open("rb") as file:
         header = "\n".join(header_lines(file, b"% ", rb"% end\s"))
-        version = re.search(r"^% (?:evt (\d)\.0|format EVT(\d)\b)", header, re.MULTILINE)
-        if version is None or (major := version[1] or version[2]) not in "23":
-            raise EventsimError("its header names neither EVT 2.0 nor EVT 3.0")
-        size = sensor_size(reading.sensor or stated_size(header), header, _PLUGINS)
-        camera = Camera(size, USUAL_SIZES[1:])
-        if major == "2":
-            _decode_evt2(records(file, "<u4"), camera)
+        version = _version_in(header)
+        camera = prophesee.PropheseeCamera(reading.sensor, prophesee.size_of_camera(header), prophesee.USUAL_SIZES[1:])
+        if version == "2.0":
+            _decode_evt2(((words, None) for words in records(file, "<u4")), camera)
+        elif version == "2.1":
+            halves = ("word", "mask") if _has_high_half_first(header) else ("mask", "word")
+            blocks = records(file, [(half, "<u4") for half in halves])
+            _decode_evt2(((block["word"].copy(), block["mask"]) for block in blocks), camera)
         else:
             _decode_evt3(records(file, "<u2"), camera)
     return camera.finish()
+
+
+def _version_in(header: str) -> str:
+    if named := re.search(r"^% format (\w+)", header, re.MULTILINE) or re.search(r"^% evt (\S+)", header, re.MULTILINE):
+        version = {"EVT2": "2.0", "EVT21": "2.1", "EVT3": "3.0"}.get(named[1], named[1])
+        if version not in ("2.0", "2.1", "3.0"):
+            raise EventsimError(
+                f"its encoding ({named[0][2:]}) is unsupported; only EVT 2.0, 2.1 and 3.0 are read. "
+                "Convert it with Metavision's metavision_file_to_dat"
+            )
+        return version
+    if (default := prophesee.system_defaults(header)[0]) is None:
+        raise EventsimError("its header names neither a version of EVT nor a known Prophesee camera")
+    return default
+
+
+def _has_high_half_first(header: str) -> bool:
+    if order := re.search(r"endianness[ =](\w+)", header):
+        return order[1] == "legacy"
+    return 0 < (prophesee.system_id(header) or 0) < _FIRST_LITTLE_ENDIAN
 
 
 class _State:
@@ -56,15 +77,20 @@ class _State:
         return history.take(np.cumsum(is_setter, dtype=np.int32).take(words))
 
 
-def _decode_evt2(blocks: Iterable[NDArray[np.uint32]], camera: Camera) -> None:
+def _decode_evt2(blocks: Iterable[tuple[NDArray[np.uint32], NDArray[np.uint32] | None]], camera: Camera) -> None:
+    """EVT 2.1 gives each word of EVT 2.0 a mask, with a bit for each of the 32 columns from the word's own."""
     clock, high = WrappingCounter(28), _State()
-    for words in blocks:
+    for words, masks in blocks:
         kinds = _checked_kinds(words >> 28, [_OFF, _ON, *_COMMON])
         is_high, at = kinds == _TIME_HIGH, np.flatnonzero(kinds <= _ON)
+        columns: Any = 0
+        if masks is not None:
+            bits = _set_bits(masks[at])
+            at, columns = at[bits >> 5], (bits & 31).astype(np.uint32)
         highs = high.follow(is_high, clock.unwrap(words[is_high] & 0x0FFFFFFF), at)
         events = words[at]
         times = highs * 64 + ((events >> 22) & 0x3F)
-        _add(camera, highs != _UNSET, times, (events >> 11) & 0x7FF, events & 0x7FF, events >> 28)
+        _add(camera, highs != _UNSET, times, ((events >> 11) & 0x7FF) + columns, events & 0x7FF, events >> 28)
 
 
 def _decode_evt3(blocks: Iterable[NDArray[np.uint16]], camera: Camera) -> None:
@@ -78,7 +104,7 @@ def _decode_evt3(blocks: Iterable[NDArray[np.uint16]], camera: Camera) -> None:
         widths = np.where(kinds == _VECTOR_12, 12, np.where(kinds == _VECTOR_8, 8, 0))
         masks = np.where(kinds == _PIXEL, 1, data & ((1 << widths) - 1)).astype("<u2")
         firing = np.flatnonzero(masks)
-        bits = np.flatnonzero(np.unpackbits(masks[firing].view(np.uint8), bitorder="little").view(bool))
+        bits = _set_bits(masks[firing])
         at, passed = firing[bits >> 4], np.cumsum(widths) - widths
         is_base, is_single = kinds == _VECTOR_BASE, kinds[at] == _PIXEL
         bases = column.follow(is_base, (data[is_base] & 0x7FF) - passed[is_base], at)
@@ -94,6 +120,11 @@ def _decode_evt3(blocks: Iterable[NDArray[np.uint16]], camera: Camera) -> None:
         highs = high.follow(is_high, new_highs, at)
         lows = low.follow(sets_low, np.where(is_high, 0, data)[sets_low], at)
         _add(camera, (highs != _UNSET) & (x >= 0) & (y >= 0), highs * 4096 + lows, x, y, on)
+
+
+def _set_bits(masks: NDArray[Any]) -> NDArray[np.int64]:
+    """Where the 1s are, counted through all the masks from the lowest bit of the first."""
+    return np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little").view(bool))
 
 
 def _checked_kinds(kinds: NDArray[Any], known: list[int]) -> NDArray[Any]:
