@@ -30,16 +30,25 @@ def convert(
     start: Annotated[float | None, _option("MS", "Where samples begin on the source's clock; may be below 0.")] = None,
     n_units: Annotated[int | None, _option("N", "How many units there are, silent ones included.")] = None,
     sensor: Annotated[tuple[int, int] | None, _option("WIDTH HEIGHT", "Where the source does not state it.")] = None,
+    variable: Annotated[str | None, _option("NAME", "An array, a group or a sheet; a,b for several arrays.")] = None,
+    columns: Annotated[
+        str | None, _option("LIST", "Name the columns, as in t,x,y,p; _ skips one. Or unit, or sample: times in each.")
+    ] = None,
+    rows: Annotated[str | None, _option("ROLE", "unit or sample: each line, row or cell has the times of one.")] = None,
+    raster: Annotated[str | None, _option("AXES", "The axes of an array of counts, as in sample,time,unit.")] = None,
+    bin: Annotated[float | None, _option("MS", "The width of a raster's bins.")] = None,
     time_column: Annotated[str | None, _option("COLUMN", "A table's times, by name or number.")] = None,
     unit_column: Annotated[str | None, _option("COLUMN", "A table's units; channel,unit gives one per pair.")] = None,
     sample_column: Annotated[
         str | None, _option("COLUMN", "A table's samples; session,trial gives one per pair.")
     ] = None,
-    label: Annotated[str | None, _option("COLUMN", "The labels, among the trials' or the table's columns.")] = None,
+    label: Annotated[
+        str | None, _option("NAME", "The labels: a column of the trials or the table, or an array.")
+    ] = None,
     ignore_columns: Annotated[str | None, _option("LIST", "A table's columns to pass over.")] = None,
     decimal: Annotated[str | None, _option("MARK", "A point or a comma, where the numbers leave it open.")] = None,
     graded: Annotated[bool, typer.Option("--graded", help="Multiply weights by a table's amplitude.")] = False,
-    pattern: Annotated[str | None, _option("NAME", "Text files of times, such as '{label}_u{unit}.txt'.")] = None,
+    pattern: Annotated[str | None, _option("NAME", "What file names say, such as '{label}_u{unit}.txt'.")] = None,
     groups: Annotated[
         str | None, _option("LIST", "Phy cluster groups to keep, such as good,mua. Default: all but noise.")
     ] = None,

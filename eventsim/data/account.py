@@ -47,8 +47,9 @@ class Account(Summarised):
         }
         rare = {"not selected": self.deselected, "repeated in overlapping trials": self.repeated}
         lines = {name: f"{count:,}" for name, count in (usual | rare).items() if count or name in usual}
-        used = "; ".join(f"{names} as {role}" for role, names in self.columns.items() if role != "not used")
+        used = "; ".join(f"{names} as {role}" for role, names in self.columns.items() if "not used" not in role)
         texts = {"columns": used, "columns not used": self.columns.get("not used")}
+        texts["arrays not used"] = self.columns.get("arrays not used")
         return lines | {name: text for name, text in texts.items() if text}
 
     facts = lines

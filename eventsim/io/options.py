@@ -10,6 +10,7 @@ from typing import Any, Self, TypedDict, Union, get_args, get_origin
 import numpy as np
 
 from eventsim._base.atomic import PathLike
+from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
 
 _SPELLINGS = {
@@ -19,6 +20,19 @@ _SPELLINGS = {
     1e9: "ns nsec nanosecond nanoseconds",
 }
 PER_SECOND = {word: rate for rate, words in _SPELLINGS.items() for word in words.split()}
+
+TABLE_OPTIONS = ("time_column", "unit_column", "sample_column", "label", "ignore_columns")
+"""The options that name columns."""
+
+AXES = {
+    "sample": "sample samples trial trials",
+    "time": "time times t bin bins step steps",
+    "unit": "unit units neuron neurons channel channels",
+    "polarity": "polarity p",
+    "y": "y",
+    "x": "x",
+}
+"""The axes that a raster can have, in the order in which events are kept, and the words for each."""
 
 
 class ReadOptions(TypedDict, total=False):
@@ -64,6 +78,11 @@ class ReadOptions(TypedDict, total=False):
     start: float | None
     n_units: int | None
     sensor: Sequence[int] | None
+    variable: str | Sequence[str] | None
+    columns: str | Sequence[str] | None
+    rows: str | None
+    raster: str | Sequence[str] | None
+    bin: float | None
     time_column: str | int | None
     unit_column: str | int | None
     sample_column: str | int | None
@@ -124,6 +143,45 @@ class Reading(_Options):
             raise EventsimError(f"the rate must be a positive number of Hz, not {self.rate}")
         if self.start is not None and not math.isfinite(self.start):
             raise EventsimError(f"the start must be a number of milliseconds, not {self.start}")
+        for name in ("variable", "columns", "raster"):
+            if not isinstance(value := getattr(self, name), str | None):
+                setattr(self, name, ",".join(value))
+        self._settle_layout()
+
+    def _settle_layout(self) -> None:
+        """Check `rows`, `columns`, `raster` and `bin`, and spell their axes in one way."""
+        given = vars(self)
+        if len(layouts := [name for name in ("rows", "columns", "raster") if name in given]) > 1:
+            raise EventsimError(f"give either `{layouts[0]}` or `{layouts[1]}`, not both")
+        for name in layouts:
+            axes = [_axis(word) for word in given[name].split(",")]
+            if name == "raster":
+                space = {axis for axis in axes if axis not in ("sample", "time")}
+                is_usual = space in (set(), {"unit"}, {"x", "y"}, {"polarity", "x", "y"})
+                if not is_usual or "time" not in axes or len(set(axes)) < len(axes):
+                    raise EventsimError(
+                        f"`raster` names each axis once: time, and perhaps sample, and unit or x, y and p; "
+                        f"not {self.raster!r}"
+                    )
+            elif axes not in (["unit"], ["sample"]):
+                if name == "rows":
+                    raise EventsimError(f"`rows` is unit or sample, not {self.rows!r}")
+                continue
+            given[name] = ",".join(map(str, axes))
+        if self.bin is not None:
+            checked_time("`bin`", self.bin)
+            if self.raster is None:
+                raise EventsimError("`bin` is the width of a raster's bins; name its axes with `raster`")
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the user has said that the source is vectors or a raster, and so has no row per spike."""
+        return bool(self.rows or self.raster or self.columns in ("unit", "sample"))
+
+    def only(self, names: str, what: str, error: type[EventsimError] = EventsimError) -> None:
+        """Refuse the options, other than these, that were given for ``what``."""
+        if unused := set(vars(self)) - {"population", *names.split()}:
+            raise error(f"`{min(unused)}` does not apply to {what}")
 
     @property
     def given_rate(self) -> float | None:
@@ -138,6 +196,10 @@ class Reading(_Options):
                 "it does not state its time unit. Give `time_unit` as s, ms or us, or `rate` in Hz for sample counts"
             )
         return rate
+
+
+def _axis(word: str) -> str | None:
+    return next((axis for axis, words in AXES.items() if word.strip().casefold() in words.split()), None)
 
 
 def parse_options(options: Mapping[str, Any]) -> tuple[Reading, Shaping]:

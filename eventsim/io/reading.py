@@ -73,7 +73,7 @@ def load_sources(paths: Sequence[Path], reading: Reading, steps: Shaping) -> Spi
 
 
 def _load(path: Path, reading: Reading, steps: Shaping) -> Spikes | Log:
-    source = formats.recognise(path)
+    source = formats.recognise(path, reading)
     trials = steps.trials
     if trials is None and source.name == "nwb" and (steps.align or reading.label):
         trials = path

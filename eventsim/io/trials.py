@@ -1,4 +1,4 @@
-"""Cutting a recording by a table of trials: that of an NWB file, or one in CSV, TSV or Parquet."""
+"""Cutting a recording by a table of trials: that of an NWB file, or one in CSV, TSV, Parquet or a workbook."""
 
 import warnings
 from collections.abc import Iterator

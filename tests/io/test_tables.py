@@ -55,7 +55,6 @@ def test_as_people_save_them(tmp_path, variant):
         (CLEAN.replace("dog", ""), "sample 1 has no label"),
         (CLEAN.replace("label", "neuron"), "`unit_column`"),
         ("1.5,7\n2.5,3\n", "`time_column`"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
         ("", "empty"),
     ],
 )

@@ -31,7 +31,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         while source.is_dir() and len(inside := [each for each in source.iterdir() if each.name != "__MACOSX"]) == 1:
             source = inside[0]
         try:
-            data = formats.recognise(source).read(source, reading)
+            data = formats.recognise(source, reading).read(source, reading)
         except EventsimError as error:
             raise FormatError(str(error).replace(unpacked, str(path))) from None
         # What is still to be read from an unpacked file must not go with it.

@@ -21,15 +21,17 @@ from eventsim.data.shaping import join
 from eventsim.data.spikes import Spikes
 from eventsim.io import formats
 from eventsim.io.formats.cameras import nmnist
+from eventsim.io.formats.recognition import SOURCE_SUFFIXES
 from eventsim.io.options import Reading
 
-_COMPANION = re.compile(
+COMPANION = re.compile(
     r"(^|/)(\.|__MACOSX/)|(^|/)(readme|licen[cs]e|errata|trials_to_|gesture_mapping)[^/]*$|_labels\.csv$|\.[ct]sv\.json$",
     re.IGNORECASE,
 )
 """Files that come with data sets and hold no samples."""
 
 _TEXT = {".txt", ".csv", ".tsv"}
+_OFTEN_NOTES = {".mat", ".xlsx"}  # samples only where they are the most
 
 _outputs: ContextVar[frozenset[Path]] = ContextVar("outputs", default=frozenset())
 
@@ -47,26 +49,31 @@ def passing_over(outputs: Iterable[Path]) -> Iterator[None]:
 def read(path: Path, reading: Reading) -> Spikes | Log:
     if path.is_file():
         return _read_files(path.parent, path.read_text("utf-8").split(), reading)
-    if reading.pattern is not None:
-        return formats.FORMATS["times"].read(path, reading)
     names = recordings_among(names_below(path))
     if not any("/" in name for name in names):
         first = next((path / name for name in names if (path / name).stat().st_size), None)
-        if first is not None and (kind := formats.recognise(first)).name in ("times", "nest"):
-            return kind.read(path, reading)
+        kind = first and formats.recognise(first, reading).name
+        if kind == "times" and "sample" in (reading.rows, reading.columns):
+            raise EventsimError(
+                "its files may each be a unit or a class; say which with `pattern`, as in {unit}.txt or {label}.txt"
+            )
+        if kind == "nest" or (kind == "times" and not reading.is_wide):
+            return formats.FORMATS["nest" if kind == "nest" else "named files"].read(path, reading)
     return _read_files(path, names, reading)
 
 
 def recordings_among(names: Sequence[str]) -> list[str]:
     """Which of these relative paths are samples, in natural order. Text beside binary recordings describes them."""
-    names = [name for name in names if not _COMPANION.search(name)]
+    names = [name for name in names if not COMPANION.search(name)]
     suffixes = [os.path.splitext(name)[1].lower() for name in names]  # noqa: PTH122 (a Path each costs more than reading)
-    known = set(suffixes) & set(formats.SOURCE_SUFFIXES)
+    known = set(suffixes) & set(SOURCE_SUFFIXES)
+    if 2 * sum(suffix in _OFTEN_NOTES for suffix in suffixes) <= sum(suffix in known for suffix in suffixes):
+        known -= _OFTEN_NOTES
     wanted = (known - _TEXT) or known
     if images := [name for name in names if "idx3-ubyte" in name]:
         raise EventsimError(f"give one of its image files, such as {images[0]}")
     if not wanted:
-        raise EventsimError(f"it holds no recordings ({', '.join(formats.SOURCE_SUFFIXES)})")
+        raise EventsimError(f"it holds no recordings ({', '.join(SOURCE_SUFFIXES)})")
     n_text = sum(suffix in _TEXT for suffix in suffixes)
     if not wanted <= _TEXT and (2 * n_text > len(names) + 2 or (len(wanted) > 1 and wanted != {".dat", ".gdf"})):
         raise EventsimError(
@@ -120,7 +127,7 @@ def _read_files(root: Path, names: Sequence[str], reading: Reading) -> Spikes:
     def parts() -> Iterator[Spikes]:
         for i, name in enumerate(_with_progress(names)):
             path = root / name
-            part = formats.one_population(formats.recognise(path).read(path, reading), path)
+            part = formats.one_population(formats.recognise(path, reading).read(path, reading), path)
             if labels is not None and part.labels is None:
                 part = part._with(labels=np.full(len(part), labels[i]))
             yield part

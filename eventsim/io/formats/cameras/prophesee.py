@@ -70,7 +70,7 @@ class PropheseeCamera(Camera):
         self._events += len(x)
         if self._size and len(x) and (x.max() >= self._size[0] or y.max() >= self._size[1]):
             inside = (x < self._size[0]) & (y < self._size[1])
-            self._strays += len(x) - np.count_nonzero(inside)
+            self._strays += int(np.sum(~inside))
             microseconds, x, y, on = (column[inside] for column in (microseconds, x, y, on))
         super().add(microseconds, x, y, on)
 
@@ -79,7 +79,7 @@ class PropheseeCamera(Camera):
         allowed = (
             max(_FEW_STRAYS, _STRAY_SHARE * self._events) if self._is_certain else self._events * _STRAY_SHARE / 100
         )
-        if self._strays > allowed:
+        if self._size and self._strays > allowed:
             raise EventsimError(
                 f"{self._strays:,} of its {self._events:,} events lie outside the sensor of {self._size[0]} x "
                 f"{self._size[1]} pixels. Either the data is corrupted, or the sensor has another size (`sensor`)"

@@ -50,9 +50,17 @@ def numbers_in(rows: Any, name: str, decimal_comma: bool = False) -> NDArray[np.
     return values
 
 
+def stored_numbers_in(rows: Any, name: str, decimal_comma: bool = False) -> NDArray[Any]:
+    """As :func:`numbers_in`, but integers and truth values stay as the file has them, which is exact and quick."""
+    column = rows[name]
+    if not column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+        return column.to_numpy(zero_copy_only=False)
+    return numbers_in(rows, name, decimal_comma)
+
+
 def whole_numbers_in(rows: Any, name: str) -> NDArray[np.int64]:
     values = numbers_in(rows, name)
-    if not (whole := (values % 1 == 0) & (np.abs(values) < 2**53)).all():
+    if not (whole := (np.floor(values) == values) & (np.abs(values) < 2**53)).all():
         raise bad_cell(rows, name, int(whole.argmin()), "a whole number")
     return values.astype(np.int64)
 
@@ -62,11 +70,11 @@ def distinct_names(column: pa.Array) -> tuple[list[Any], NDArray[Any]]:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
     encoded = column.dictionary_encode(null_encoding="encode")
-    return list(map(_name, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
+    return list(map(name_of, encoded.dictionary.to_pylist())), encoded.indices.to_numpy()
 
 
 def names_in(column: pa.ChunkedArray) -> list[Any]:
-    return list(map(_name, column.to_pylist()))
+    return list(map(name_of, column.to_pylist()))
 
 
 def check_spelling(labels: Iterable[Any]) -> None:
@@ -93,7 +101,7 @@ def bad_cell(rows: Any, name: str, row: int, expected: str) -> EventsimError:
     return EventsimError(f"the column {name} needs {expected}, but has {found} in the row: {cells[:200]!r}")
 
 
-def _name(value: Any) -> Any:
+def name_of(value: Any) -> Any:
     if isinstance(value, bytes):
         value = value.decode()
     if isinstance(value, str):

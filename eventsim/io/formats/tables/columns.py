@@ -13,11 +13,12 @@ from eventsim._base.errors import EventsimError
 from eventsim.data.outofcore.numbering import Roster
 from eventsim.io.formats.tables.cells import distinct_names
 from eventsim.io.formats.tables.headings import Heading, column_for, named
-from eventsim.io.options import Reading
+from eventsim.io.options import PER_SECOND, Reading
 
 COLUMNS_NEEDED = (
     "A table needs columns such as time_ms and unit, or t_us, x, y and p. "
-    "Name others, or number them from 1, with `time_column` and `unit_column`"
+    "Name them all with `columns`, as in t,x,y,p, or pick two with `time_column` and `unit_column`. "
+    "For a line or a column of times per unit, say `rows='unit'` or `columns='unit'`; likewise per sample"
 )
 
 _OF_UNITS, _OF_PIXELS = ("unit", "population"), ("x", "y", "polarity")
@@ -55,11 +56,33 @@ def listed_columns(given: Any, names: Sequence[str]) -> list[str]:
     return [named(each, names) for each in ([given] if given in names else str(given).split(","))]
 
 
+def renamed(names: Sequence[str], columns: str | None) -> list[str]:
+    """The names that the user gives to the columns ``names``. A skipped column, "_", gets one that no role has."""
+    if columns is None:
+        return list(names)
+    new = [name.strip() for name in columns.split(",")]
+    if len(new) != len(names):
+        raise EventsimError(f"it has {len(names)} columns, but `columns` names {len(new)}; write _ for one to skip")
+    roles = [Heading.of(name).role for name in new]
+    for k, (old, role) in enumerate(zip(names, roles, strict=True)):
+        stated = Heading.of(old)
+        if role and stated.role not in (None, role) and stated.role in roles:
+            raise EventsimError(f"it calls its columns {', '.join(names)}, in another order than `columns`")
+        if role == "time" and stated.per_second and Heading.of(new[k]).per_second not in (None, stated.per_second):
+            raise EventsimError(f"its column {old} states another time unit than {new[k]}")
+        if role == "time" and stated.per_second and not Heading.of(new[k]).per_second:
+            new[k] = f"{new[k]}_{next(word for word, rate in PER_SECOND.items() if rate == stated.per_second)}"
+    new = [f"_{k}" if name in ("_", "") else name for k, name in enumerate(new, 1)]
+    if len(set(new)) < len(new):
+        raise EventsimError(f"`columns` has a name twice: {columns}")
+    return new
+
+
 def roles_in(names: Sequence[str], reading: Reading) -> Roles:
     options = {"time": reading.time_column, "unit": reading.unit_column, "sample": reading.sample_column}
     chosen = {role: listed_columns(given, names) for role, given in (options | {"label": reading.label}).items()}
     taken = {*listed_columns(reading.ignore_columns, names), *(name for key in chosen.values() for name in key)}
-    free = [name for name in names if name not in taken]
+    free = [name for name in names if name not in taken and not (name[:1] == "_" and name[1:].isdecimal())]
     of = {role: key[-1] for role, key in chosen.items() if key}
     for role in (*chosen, "population", "x", "y", "polarity", "count", *(["amplitude"] if reading.graded else [])):
         if role not in of and (name := column_for(role, free)):

@@ -1,5 +1,6 @@
-"""CSV and TSV, one row per spike. An export has its manifest beside it, in ``<name>.json``."""
+"""CSV, TSV and workbooks, one row per spike. An export has its manifest beside it, in ``<name>.json``."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -40,9 +41,15 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
     numbered = all(name.isdecimal() for name in f"{reading.time_column},{reading.unit_column}".split(","))
     try:
-        table = TextTable(path, None if numbered else is_header)
+        table = TextTable(
+            path, None if numbered or reading.columns else is_header, False, reading.variable, reading.columns
+        )
     except NoHeaderError as error:
         raise EventsimError(f"{error}. {COLUMNS_NEEDED}") from None
+    if reading.columns and table.above and (size := re.fullmatch(r"\W*(\d+)\W+(\d+)\W*", table.above[0])):
+        if not {"x", "y"} <= {Heading.of(name).role for name in table.names}:
+            raise EventsimError(f"the row {table.above[0]!r} does not have the table's {len(table.names)} cells")
+        reading = reading.replace(sensor=reading.sensor or (int(size[1]), int(size[2])))
     return read_events(table.names, table.batches(), reading, lambda name: table.decimal_comma(name, reading.decimal))
 
 

@@ -14,14 +14,14 @@ from eventsim.data.account import note_columns
 from eventsim.data.log import Log
 from eventsim.data.outofcore.collector import Importer
 from eventsim.data.outofcore.numbering import Pixels, Roster, polarities
-from eventsim.data.outofcore.timebase import in_milliseconds
+from eventsim.data.outofcore.timebase import in_milliseconds, since
 from eventsim.data.spikes import Spikes
 from eventsim.io.formats.populations import Populations
 from eventsim.io.formats.tables.cells import (
     bad_cell,
     is_blank,
     is_text,
-    numbers_in,
+    stored_numbers_in,
     whole_numbers_in,
 )
 from eventsim.io.formats.tables.columns import Roles, Watch, roles_in
@@ -29,7 +29,7 @@ from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.formats.tables.samples import Samples, key_codes
 from eventsim.io.options import Reading
 
-_MOST_COUNT = 10_000  # spikes of one unit in one row
+MOST_COUNT = 10_000  # spikes of one unit in one row
 
 
 def read_events(
@@ -37,12 +37,13 @@ def read_events(
     batches: Iterable[pa.RecordBatch],
     reading: Reading,
     decimal_comma: Callable[[str], bool] = lambda name: False,
+    stated_rate: float | None = None,
 ) -> Spikes | Log:
-    """The spikes of a table that someone else wrote."""
+    """The spikes of a table that someone else wrote. ``stated_rate`` is the ticks in a second, if the file says."""
     roles = roles_in(names, reading)
     time = roles.of["time"]
     is_sonata = time == "timestamps" and roles.of.get("unit") == "node_ids" and reading.given_rate is None
-    rate = reading.ticks_per_second(1000.0 if is_sonata else Heading.of(time).per_second)
+    rate = reading.ticks_per_second(stated_rate or (1000.0 if is_sonata else Heading.of(time).per_second))
     commas = {role: decimal_comma(roles.of[role]) for role in ("time", "amplitude") if role in roles.of}
     samples, watches, counts = Samples(roles), list(map(Watch, roles.unused)), _Counts(roles.of.get("count"))
     target = _SensorEvents(roles.of, reading) if "x" in roles.of else _UnitEvents(roles, reading)
@@ -55,8 +56,8 @@ def read_events(
                 rows, codes = rows.filter(pc.invert(empty)), codes[~empty.to_numpy(zero_copy_only=False)]
         if not rows.num_rows:
             continue
-        numbers = {role: numbers_in(rows, roles.of[role], comma) for role, comma in commas.items()}
-        times, units = in_milliseconds(numbers["time"], rate), target.codes(rows)
+        numbers = {role: stored_numbers_in(rows, roles.of[role], comma) for role, comma in commas.items()}
+        times, units = target.times(numbers["time"], rate), target.codes(rows)
         if watches or samples.label_watch:
             trials = samples.without_labels(codes)
             begins = (np.diff(times, prepend=last[0]) < 0) | (np.diff(trials, prepend=last[1]) != 0)
@@ -92,8 +93,8 @@ class _Counts:
         if self._name is None:
             return times, units, *others
         counts = whole_numbers_in(rows, self._name)
-        if not (usable := (counts >= 0) & (counts <= _MOST_COUNT)).all():
-            raise bad_cell(rows, self._name, int(usable.argmin()), f"a count of spikes from 0 to {_MOST_COUNT:,}")
+        if not (usable := (counts >= 0) & (counts <= MOST_COUNT)).all():
+            raise bad_cell(rows, self._name, int(usable.argmin()), f"a count of spikes from 0 to {MOST_COUNT:,}")
         pairs, sizes = np.unique(units.astype(np.int64) << 32 | counts, return_counts=True)
         self._rows.update(
             {divmod(pair, 2**32): size for pair, size in zip(pairs.tolist(), sizes.tolist(), strict=True)}
@@ -115,6 +116,9 @@ class _UnitEvents:
         self._units = Roster()  # (population, ..., unit)
         self._places = np.zeros((0, 2), np.int64)  # of each: its population, and its code there
         self._names = Roster()
+
+    def times(self, ticks: NDArray[Any], rate: float) -> NDArray[np.float64]:
+        return in_milliseconds(ticks, rate)
 
     def codes(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
         population = [self._roles.of["population"]] if "population" in self._roles.of else []
@@ -148,9 +152,19 @@ class _SensorEvents:
         self._roles = roles
         self._pixels, self._importer = Pixels(reading.sensor), Importer(reading.start, "amplitude" in roles)
         self._rebased = "sample" not in roles and reading.start is None
+        self._zero: Any = None  # the tick of the first row
+        self._origin = 0.0
+
+    def times(self, ticks: NDArray[Any], rate: float) -> NDArray[np.float64]:
+        if self._rebased and self._zero is None:
+            self._zero, self._origin = ticks[0].item(), float(in_milliseconds(ticks[:1], rate)[0])
+        return in_milliseconds(ticks, rate, self._zero or 0)
 
     def codes(self, rows: pa.RecordBatch) -> NDArray[Any]:
-        x, y = (whole_numbers_in(rows, self._roles[axis]) for axis in "xy")
+        x, y = (
+            (stored_numbers_in if pa.types.is_integer(rows[name].type) else whole_numbers_in)(rows, name)
+            for name in (self._roles["x"], self._roles["y"])
+        )
         on = np.zeros(len(x), bool)
         if name := self._roles.get("polarity"):
             column = rows[name]
@@ -158,7 +172,7 @@ class _SensorEvents:
                 column = pc.replace_substring_regex(
                     pc.replace_substring_regex(column, "(?i)^(true|on)$", "1"), "(?i)^(false|off)$", "0"
                 )
-            on = polarities(numbers_in(rows.set_column(rows.column_names.index(name), name, column), name))
+            on = polarities(stored_numbers_in(rows.set_column(rows.column_names.index(name), name, column), name))
         return self._pixels.encode(x, y, on)
 
     def add(self, *events: Any) -> None:
@@ -167,5 +181,5 @@ class _SensorEvents:
     def finish(self, n_samples: int, labels: Any) -> Spikes:
         details = self._pixels.details(channels=2 if "polarity" in self._roles else 1)
         if self._rebased and np.isfinite(first := self._importer.earliest):
-            details |= {"shift": first, "origins": first}
+            details |= {"shift": first, "origins": since(self._origin, -first)}
         return self._importer.finish(n_samples, labels=labels, **details)

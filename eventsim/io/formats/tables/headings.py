@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from eventsim._base.errors import EventsimError
@@ -9,16 +10,19 @@ from eventsim.io.options import PER_SECOND
 
 _NAMES = {
     "time": ["time t ts timestamp spiketime eventtime spike"],
-    "unit": ["unit neuron cell cluster node gid sender afferent sortcode", "channel electrode ch address addr i id"],
+    "unit": [
+        "unit neuron cell cluster node gid sender afferent sortcode spikecluster spikeunit",
+        "channel electrode ch address addr i id",
+    ],
     "sample": ["sample trial sweep", "recording epoch repetition"],
     "label": ["label class", "category condition stimulus target", "odor odour odorant"],
     "count": ["count spikecount nspikes numspikes n fired spiked isspike"],
     "signal": ["value rate firingrate spikerate voltage vm"],
     "population": ["population"],
     "amplitude": ["amplitude"],
-    "x": ["x"],
-    "y": ["y"],
-    "polarity": ["polarity p pol on"],
+    "x": ["x xs"],
+    "y": ["y ys"],
+    "polarity": ["polarity polarities p ps pol on"],
     "start": ["starttime start onset begin tstart trialstart"],
     "stop": ["stoptime stop endtime end tstop tend trialend trialstop"],
 }
@@ -33,7 +37,9 @@ _GROUPS = {
 }
 """Names of columns within which the numbers of units, or of samples, often start again."""
 
-_ENDINGS = r"s?(ids?|index|idx|number|num|no|nr|name)?"
+_ENDINGS = [
+    s + end for s in ("", "s") for end in ("", "id", "ids", "index", "idx", "number", "num", "no", "nr", "name")
+]
 
 
 class Heading(NamedTuple):
@@ -43,23 +49,21 @@ class Heading(NamedTuple):
     groups: str | None = None
     """The role, unit or sample, whose numbers may start again in each value of this column."""
 
-    @classmethod
-    def of(cls, name: str) -> "Heading":
+    @staticmethod
+    @lru_cache(1024)
+    def of(name: str) -> "Heading":
         """Case, spacing and punctuation do not matter: "Spike Time (ms)" is ``spike_time_ms``."""
         words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
         rate = PER_SECOND.get(words[-1]) if len(words) > 1 else None
         if rate or words[1:][-1:] == ["samples"]:
             words = [word for word in words[:-1] if word != "in"]
         joined = "".join(words)
-
-        def is_called(known: str, endings: str = _ENDINGS) -> bool:
-            return joined == known or (len(known) > 2 and bool(re.fullmatch(known + endings, joined)))
-
-        groups = next((role for role, names in _GROUPS.items() if any(map(is_called, names.split()))), None)
+        stems = {joined} | {stem for end in _ENDINGS if len(stem := joined.removesuffix(end)) > 2}
+        groups = next((role for role, names in _GROUPS.items() if stems.intersection(names.split())), None)
         for known, (role, rank) in _ROLE_OF.items():
-            if is_called(known, "s?" if role in ("time", "count") else _ENDINGS):
-                return cls(role, rank, rate, groups)
-        return cls(None, 0, rate, groups)
+            if known in stems and (role not in ("time", "count") or joined in (known, f"{known}s")):
+                return Heading(role, rank, rate, groups)
+        return Heading(None, 0, rate, groups)
 
 
 def column_for(role: str, names: Sequence[str], chosen: str | None = None) -> str | None:

@@ -1,12 +1,11 @@
-"""NumPy files. A structured ``.npy`` array, or the flat arrays of an ``.npz``, are the columns of a table."""
+"""Our own ``.npz`` export. Other NumPy files are named arrays like any others."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from eventsim._base.atomic import atomic
@@ -15,13 +14,11 @@ from eventsim.data.log import Log, as_spikes
 from eventsim.data.outofcore.lazy import is_graded
 from eventsim.data.outofcore.spool import block_slices
 from eventsim.data.spikes import OF_UNITS, PER_SAMPLE, Spikes
+from eventsim.io.formats.arrays import layout
 from eventsim.io.formats.manifest import KEY, Manifest, describe, exported_blocks, populations_of
-from eventsim.io.formats.tables.events import read_events
-from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.formats.tables.npy_layout import StoredArray, write_header
 from eventsim.io.options import Reading
 
-_NEEDED = ("time", "unit", "sample", "label", "population", "x", "y", "polarity")  # never passed over
 _TYPES = {"times": np.float64, "units": np.uint32, "amplitudes": np.float64}
 
 
@@ -29,11 +26,9 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
     with path.open("rb") as file:
         if file.peek(2).startswith(b"PK"):
             with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, reading)
-        array = StoredArray(file, "the array")
-        if not (names := array.dtype.names):
-            raise EventsimError("its array has no named fields, such as t and unit, or t, x, y and p")
-        return read_events(names, (_batch(names, map(rows.__getitem__, names)) for rows in array.blocks()), reading)
+                if f"{KEY}.json" in archive.namelist():
+                    return _read_export(archive, reading)
+    return layout.read(path, reading)
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
@@ -63,10 +58,6 @@ def _columns(graded: bool) -> list[str]:
     return list(_TYPES)[: 3 if graded else 2]
 
 
-def _batch(names: Iterable[str], columns: Iterable[NDArray[Any]]) -> pa.RecordBatch:
-    return pa.record_batch([np.ascontiguousarray(each, each.dtype.newbyteorder("=")) for each in columns], list(names))
-
-
 def _in_step(arrays: list[StoredArray]) -> Iterator[tuple[NDArray[Any], ...]]:
     if len({array.size for array in arrays}) > 1:
         sizes = ", ".join(f"{array.name} {array.size:,}" for array in arrays)
@@ -74,23 +65,10 @@ def _in_step(arrays: list[StoredArray]) -> Iterator[tuple[NDArray[Any], ...]]:
     return zip(*(array.blocks() for array in arrays), strict=True)
 
 
-def _read_archive(archive: zipfile.ZipFile, reading: Reading) -> Spikes | Log:
+def _read_export(archive: zipfile.ZipFile, reading: Reading) -> Spikes | Log:
     def stored(name: str) -> StoredArray:
         return StoredArray(archive.open(f"{name}.npy"), name)
 
-    if f"{KEY}.json" not in archive.namelist():
-        names = [name.removesuffix(".npy") for name in archive.namelist()]
-        if "offsets" in names:
-            raise EventsimError("its samples are given by offsets; pass its arrays to Spikes in Python")
-        arrays = {name: stored(name) for name in names}
-        lengths = {array.size for name, array in arrays.items() if Heading.of(name).role == "time"}
-        chosen = {name for given in vars(reading).values() if isinstance(given, str) for name in given.split(",")}
-        names = [
-            name
-            for name, array in arrays.items()
-            if Heading.of(name).role in _NEEDED or name in chosen or (array.is_flat and array.size in lengths)
-        ]
-        return read_events(names, (_batch(names, each) for each in _in_step(list(map(stored, names)))), reading)
     manifest = Manifest(archive.read(f"{KEY}.json"), reading)
     for population, importer in manifest.importers.items():
         columns = [stored(f"{population}/{name}" if manifest.is_log else name) for name in _columns(importer.graded)]

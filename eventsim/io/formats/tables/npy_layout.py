@@ -16,17 +16,17 @@ _LONGEST_HEADER = 2**14
 
 
 class StoredArray:
-    """A flat array, or one of shape ``(n, 1)``, in an open file."""
+    """An array in an open file. Only a flat one, or one of shape ``(n, 1)``, gives ``blocks``."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name
         head = io.BytesIO(file.read(_LONGEST_HEADER))  # NumPy would read whatever length the header claims
         try:
             read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
-            self.shape, _, self.dtype = read_header(head)
+            self.shape, self.is_fortran, self.dtype = read_header(head)
         except Exception as error:  # the header is Python text, and its parser has errors of many kinds
             raise EventsimError(f"the header of {name} is cut off or corrupted") from error
-        file.seek(head.tell())
+        self.start = file.seek(head.tell())
         self.size = math.prod(self.shape)
         self.is_flat = self.size >= 0 and self.size in self.shape and not self.dtype.hasobject
 

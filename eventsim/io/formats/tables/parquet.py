@@ -11,6 +11,7 @@ from eventsim.data.log import Log
 from eventsim.data.outofcore import spool
 from eventsim.data.spikes import Spikes
 from eventsim.io.formats.manifest import KEY, Manifest, describe
+from eventsim.io.formats.tables.columns import renamed
 from eventsim.io.formats.tables.events import read_events
 from eventsim.io.formats.tables.exports import read_export
 from eventsim.io.formats.tables.rows import spike_rows
@@ -22,7 +23,8 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         batches = file.iter_batches(spool.BLOCK_EVENTS, use_threads=False)
         if manifest := (file.metadata.metadata or {}).get(KEY.encode()):
             return read_export(batches, Manifest(manifest, reading))
-        return read_events(file.schema_arrow.names, batches, reading)
+        names = renamed(file.schema_arrow.names, reading.columns)
+        return read_events(names, (rows.rename_columns(names) for rows in batches), reading)
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:

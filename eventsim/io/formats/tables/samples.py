@@ -53,6 +53,8 @@ class Samples:
         self._latest: dict[int, int] = {}  # the sample of each trial, which rows without a label belong to
 
     def codes(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
+        if not self._columns and not self._label:  # one sample
+            return np.broadcast_to(self._code(int(self._trials.codes([()])[0]), None), rows.num_rows)
         trials = key_codes(rows, self._columns, self._trials)
         labels, which = distinct_names(rows[self._label]) if self._label else ([None], 0)
         pairs = pc.dictionary_encode(trials * len(labels) + which)

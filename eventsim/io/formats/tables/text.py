@@ -1,11 +1,10 @@
 """Delimited text as people save it: any usual separator, lines above the header, comments and empty rows."""
 
 import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,15 +13,17 @@ import pyarrow.csv
 
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar
+from eventsim.io.formats.tables.columns import renamed
+from eventsim.io.formats.tables.decoding import text_opener
 
-_SPACES = " "
-_SEPARATORS = ("\t", ";", ",", "|", _SPACES)
+SPACES = " "
+_SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _HEAD_LINES = 1000
 _LONGEST_LINE = 2**16
 _BLOCK_CHARACTERS = 2**22
-_COMMENT = ("#", "%", "```")
+COMMENT = ("#", "%", "```")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
 class TextTable:
@@ -31,68 +32,58 @@ class TextTable:
     Args:
         is_header: tells the header from the lines above it. Without it there is none, and columns are "1", "2", ...
         single_column: each line is one cell; a first line that is no number is the header.
+        sheet: of a workbook.
+        columns: names for the columns of a table that needs no header.
+
+    Attributes:
+        above: the lines above the rows.
     """
 
     def __init__(
-        self, path: Path, is_header: Callable[[list[str]], bool] | None = None, single_column: bool = False
+        self,
+        path: Path,
+        is_header: Callable[[list[str]], bool] | None = None,
+        single_column: bool = False,
+        sheet: str | None = None,
+        columns: str | None = None,
     ) -> None:
-        self._path = path
+        self._path, self._open = path, text_opener(path, sheet)
         with self._open() as file:
-            head = [line.rstrip("\n") for line in islice(iter(lambda: _decoded(file.readline), ""), _HEAD_LINES)]
+            head = [line.rstrip("\n") for line in islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _HEAD_LINES)]
         if single_column:
             self._separator = "\x1f"
-            first = next((i for i, line in enumerate(head) if _has_content(line)), None)
-            titled = first is not None and bool(re.fullmatch(r"\D+", head[first])) and not _NUMBER.match(head[first])
+            first = next((i for i, line in enumerate(head) if has_content(line)), None)
+            titled = first is not None and bool(re.fullmatch(r"\D+", head[first])) and not NUMBER.match(head[first])
             self._skipped, self.names = (
                 (first + 1, [head[first].strip()]) if first is not None and titled else (0, ["1"])
             )
+        elif is_header:
+            self._separator, self._skipped, self.names = _with_header(head, is_header)
         else:
-            self._separator, self._skipped, self.names = _with_header(head, is_header) if is_header else _bare(head)
+            self._separator, self._skipped, header = _bare(head)
+            self.names = renamed(header, columns) if columns else [str(k + 1) for k in range(len(header))]
+        self.above = [line for line in head[: self._skipped] if has_content(line)]
         self._padded_quotes = self._skipped > 0 and f'{self._separator} "' in head[self._skipped - 1]
-        rows = [_split(line, self._separator) for line in head[self._skipped :] if _has_content(line)]
+        rows = [split(line, self._separator) for line in head[self._skipped :] if has_content(line)]
         self._head = [row for row in rows if len(row) >= len(self.names)]
         self._width = max(len(self.names), len(rows[0]) if rows else 0)
 
     def decimal_comma(self, name: str, decimal: str | None = None) -> bool:
         """Whether this column is written like 12,5. ``decimal`` is the mark, if the user has named it."""
-        if decimal is not None:
-            return decimal == ","
-        cells = [row[self.names.index(name)] for row in self._head]
-        commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
-        if points and not commas and all(map(_THOUSANDS.fullmatch, points)) and self._may_group_digits(cells, points):
-            raise EventsimError(
-                f"the point in {points[0]!r} (column {name}) may mark decimals or thousands; "
-                "say which mark is the decimal one, as in `decimal='.'`"
-            )
-        if (
-            commas
-            and self._separator != ";"
-            and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", c) for c in commas)
-        ):
-            raise EventsimError(
-                f"the comma in {commas[0]!r} (column {name}) may mark decimals or thousands; "
-                "say which mark is the decimal one, as in `decimal=','`"
-            )
-        return bool(commas) or (self._separator == ";" and not any("." in "".join(row) for row in self._head))
-
-    def _may_group_digits(self, cells: list[str], points: list[str]) -> bool:
-        """Semicolons come from where 1.234 means 1234. And no way to write decimals gives 950 beside 12.500."""
-        if self._separator == ";":
-            others = (cell for row in self._head for cell in row if "." in cell and _NUMBER.fullmatch(cell))
-            return all(map(_THOUSANDS.fullmatch, others))
-        return any(cell.endswith("0") for cell in points) and any(cell.isdecimal() and int(cell) for cell in cells)
+        cells, everything = [row[self.names.index(name)] for row in self._head], chain.from_iterable(self._head)
+        return has_decimal_commas(cells, everything, self._separator, decimal, f" (column {name})")
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows that are not empty, with the spaces around each cell removed."""
         with self._open() as file, progress_bar("reading", self._path.stat().st_size) as advance:
             for _ in range(self._skipped):
-                _decoded(file.readline)
-            while text := _decoded(file.read, _BLOCK_CHARACTERS):
-                text += _decoded(file.readline)
+                file.readline(_LONGEST_LINE)
+            while text := file.read(_BLOCK_CHARACTERS):
+                text += file.readline(_LONGEST_LINE)
                 while (
                     text.count('"') % 2
                     and len(text) < _BLOCK_CHARACTERS + _LONGEST_LINE
-                    and (more := _decoded(file.readline))
+                    and (more := file.readline(_LONGEST_LINE))
                 ):
                     text += more  # a quoted cell may span lines
                 if (rows := self._parsed(text)).num_rows:
@@ -102,12 +93,9 @@ class TextTable:
     def whole(self) -> pa.Table:
         return pa.Table.from_batches(self.batches(), pa.schema((name, pa.string()) for name in self.names))
 
-    def _open(self) -> io.TextIOWrapper:
-        return self._path.open(encoding="utf-8-sig")
-
     def _parsed(self, text: str) -> pa.RecordBatch:
         separator = self._separator
-        if separator == _SPACES:
+        if separator == SPACES:
             lines = pc.utf8_trim_whitespace(pa.array([text]))
             if pc.match_substring_regex(lines, r"\t|  | \n|\n ")[0].as_py():
                 lines = pc.replace_substring_regex(pc.replace_substring_regex(lines, r"[ \t]+", " "), r" ?\n ?", "\n")
@@ -117,7 +105,7 @@ class TextTable:
         ragged: list[str] = []
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            if (_has_content(row.text) or "\n" in row.text.strip()) and not ragged:
+            if (has_content(row.text) or "\n" in row.text.strip()) and not ragged:
                 ragged.append(row.text)
             return "skip"
 
@@ -132,7 +120,7 @@ class TextTable:
         columns = [_trimmed(column.combine_chunks()) for column in table.columns]
         filled = [pc.not_equal(column, "") for column in columns]
         keep = reduce(pc.or_, filled)
-        if any(mark in text for mark in _COMMENT):
+        if any(mark in text for mark in COMMENT):
             comments = pc.match_substring_regex(columns[0], r"^(#($|[ #])|% |```)")
             self._check_comments([column.filter(comments).to_pylist() for column in columns])
             keep = pc.and_not(keep, comments)
@@ -153,8 +141,8 @@ class TextTable:
 
     def _looks_like_a_row(self, cells: Sequence[str], first: int = 0) -> bool:
         """Whether ``cells``, from ``first`` on, are numbers where the table has numbers."""
-        numeric = [k for k in range(first, len(self.names)) if all(_NUMBER.fullmatch(row[k]) for row in self._head[:3])]
-        is_number = [bool(_NUMBER.fullmatch(cells[k])) for k in numeric if k < len(cells)]
+        numeric = [k for k in range(first, len(self.names)) if all(NUMBER.fullmatch(row[k]) for row in self._head[:3])]
+        is_number = [bool(NUMBER.fullmatch(cells[k])) for k in numeric if k < len(cells)]
         return len(cells) >= len(self.names) and any(is_number) and (all(is_number) or not self._head)
 
     def _check_comments(self, columns: list[list[str]]) -> None:
@@ -167,7 +155,7 @@ class TextTable:
 
     def _check_quoted(self, cell: str) -> None:
         first, *others = cell.split("\n")
-        if any(self._looks_like_a_row(_split(line, self._separator)) for line in others):
+        if any(self._looks_like_a_row(split(line, self._separator)) for line in others):
             raise EventsimError(f"the quote before {first[:60]!r} is not closed on its line, and takes in later rows")
 
 
@@ -178,11 +166,31 @@ def ends_its_line(path: Path) -> bool:
         return file.read() in b"\r\n"
 
 
-def _decoded(read: Callable[[int], str], size: int = _LONGEST_LINE) -> str:
-    try:
-        return read(size)
-    except UnicodeDecodeError:
-        raise EventsimError("it is not UTF-8 text; if it is a table, save it as CSV (UTF-8)") from None
+def has_decimal_commas(
+    cells: list[str], table: Iterable[str], separator: str, decimal: str | None, where: str = ""
+) -> bool:
+    """Whether ``cells`` are written like 12,5. ``table`` has the cells of all columns."""
+    if decimal is not None:
+        return decimal == ","
+    commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+    all_points = [cell for cell in table if "." in cell] if separator == ";" else []
+    if points and not commas and all(map(_THOUSANDS.fullmatch, points)):
+        # Semicolons come from where 1.234 means 1234. And no way to write decimals gives 950 beside 12.500.
+        if separator == ";":
+            may_group = all(_THOUSANDS.fullmatch(cell) for cell in all_points if NUMBER.fullmatch(cell))
+        else:
+            may_group = any(cell.endswith("0") for cell in points) and any(c.isdecimal() and int(c) for c in cells)
+        if may_group:
+            raise EventsimError(
+                f"the point in {points[0]!r}{where} may mark decimals or thousands; "
+                "say which mark is the decimal one, as in `decimal='.'`"
+            )
+    if commas and separator != ";" and all(re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", c) for c in commas):
+        raise EventsimError(
+            f"the comma in {commas[0]!r}{where} may mark decimals or thousands; "
+            "say which mark is the decimal one, as in `decimal=','`"
+        )
+    return bool(commas) or (separator == ";" and not all_points)
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
@@ -191,12 +199,12 @@ def _trimmed(cells: pa.Array) -> pa.Array:
     return pc.if_else(marked, cells, trimmed) if pc.any(marked).as_py() else trimmed
 
 
-def _has_content(line: str) -> bool:
-    return bool(line.strip(' \t,;|"')) and not line.lstrip().startswith(_COMMENT)
+def has_content(line: str) -> bool:
+    return bool(line.strip(' \t\n,;|"')) and not line.lstrip().startswith(COMMENT)
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == _SPACES:
+def split(line: str, separator: str) -> list[str]:
+    if separator == SPACES:
         line = " ".join(line.split())
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"))]
 
@@ -206,29 +214,50 @@ def _with_header(head: list[str], is_header: Callable[[list[str]], bool]) -> tup
     found = None
     for i, line in enumerate(head[:100]):
         for separator in _SEPARATORS:
-            names = _split(line.lstrip("#% ") if line.startswith(_COMMENT) else line, separator)
-            if any(map(_NUMBER.fullmatch, names)) and found:
+            names = split(line.lstrip("#% ") if line.startswith(COMMENT) else line, separator)
+            if any(map(NUMBER.fullmatch, names)) and found:
                 return found
             while names and not names[-1]:
                 names.pop()
-            if names and (separator in line or separator == _SPACES) and is_header(names):
+            if names and (separator in line or separator == SPACES) and is_header(names):
                 if len(set(filter(None, names))) < len(list(filter(None, names))):
                     raise EventsimError(f"its header names a column twice: {line[:200]!r}")
                 found = separator, i + 1, [name or str(number) for number, name in enumerate(names, 1)]
                 break
     if found is None:
-        raise NoHeaderError(next(filter(_has_content, head), ""))
+        raise NoHeaderError(next(filter(has_content, head), ""))
     return found
 
 
 def _bare(head: list[str]) -> tuple[str, int, list[str]]:
-    line = next(filter(_has_content, head), "")
-    separator = next(
-        (each for each in (";", "|") if each in line), "," if len(line.split()) < 2 or ", " in line else _SPACES
-    )
-    cells = _split(line.rstrip(separator), separator)
-    titled = bool(cells) and not any(map(_NUMBER.fullmatch, cells))
-    return separator, head.index(line) + 1 if titled else 0, [str(number + 1) for number in range(len(cells))]
+    """As :func:`_with_header`, for a table that needs none. A later row shows what the data is like."""
+    content = [i for i, line in enumerate(head) if has_content(line)]
+    line = head[content[-2 if len(content) > 3 else -1]].strip(" ") if content else ""
+    words = line.split()
+    if marks := [mark for mark in ";|" if mark in line]:
+        separator = marks[0]
+    elif "\t" in line.strip():
+        separator = "\t" if re.search(r"[^\W\d] \w|\t\t.", line) and not re.search(r"\d +[-\d]", line) else SPACES
+    else:
+        is_spaced = "," not in line or (len(words) > 1 and ", " not in line and all(map(NUMBER.fullmatch, words)))
+        separator = SPACES if is_spaced and len(words) > 1 else ","
+    usual = split(line.rstrip(separator), separator)
+    skipped, names = 0, [""] * len(usual)
+    for i in content[:-1]:
+        cells = split(head[i].rstrip(separator), separator)
+        if not _is_title(cells, usual, is_first=not skipped):
+            break
+        skipped, names = i + 1, cells if len(cells) == len(usual) else names
+    return separator, skipped, names
+
+
+def _is_title(cells: list[str], usual: list[str], is_first: bool) -> bool:
+    """Whether a line above the data is none of it. A damaged row must not pass for a title."""
+    n_numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+    if is_first and len(usual) > 3 and re.fullmatch(r"[1-9]\d+ [1-9]\d+", " ".join(cells)):
+        return True  # a sensor's width and height
+    starts_otherwise = bool(NUMBER.fullmatch(usual[0])) and not re.match(r"[-+.]?\d", cells[0])
+    return not n_numbers or (starts_otherwise and 2 * n_numbers <= len(cells))
 
 
 class NoHeaderError(EventsimError):

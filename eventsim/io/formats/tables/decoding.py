@@ -1,0 +1,83 @@
+"""From a file to its text. A sheet of a workbook becomes text too, so that every table is parsed in one way."""
+
+import csv
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from eventsim._base.errors import EventsimError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+
+_SAMPLE_BYTES = 2**16
+
+
+def text_opener(path: Path, sheet: str | None = None) -> Callable[[], TextIO]:
+    """A function that opens the text from its start."""
+    if path.suffix.lower() in WORKBOOKS:
+        text = _text_of_sheet(path, sheet)
+        return lambda: io.StringIO(text)
+    if sheet is not None:
+        raise EventsimError("`variable` does not apply to text; it picks an array, or a sheet of a workbook")
+    encoding = _encoding_of(path)
+    return lambda: path.open(encoding=encoding)
+
+
+def sheets_of(path: Path) -> dict[str, tuple[int, int]]:
+    """The rows and columns of each sheet that is not empty."""
+    with _workbook(path) as book:
+        return {name: (sheet.height, sheet.width) for name, sheet in _filled_sheets(book).items()}
+
+
+def _encoding_of(path: Path) -> str:
+    """The library's verdict on the first lines that are not ASCII."""
+    with path.open("rb") as file:
+        while (sample := file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES)).isascii():
+            if not sample:
+                return "ascii"
+    from ftfy import guess_bytes
+
+    whole = sample.removesuffix(b"\n") if len(sample) % 2 else sample  # a line of UTF-16 may end in mid-character
+    return guess_bytes(whole)[1].replace("utf-8-variants", "utf-8").replace("utf-8", "utf-8-sig")
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            yield CalamineWorkbook.from_filelike(file)
+    except CalamineError as error:
+        raise EventsimError(f"it is no workbook, or one that is cut off, corrupted or locked: {error}") from None
+
+
+def _sheet(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _filled_sheets(book: Any) -> dict[str, Any]:
+    return {name: sheet for name in book.sheet_names if (sheet := _sheet(book, name)).start is not None}
+
+
+def _text_of_sheet(path: Path, name: str | None) -> str:
+    with _workbook(path) as book:
+        if name is None:
+            if not (sheets := _filled_sheets(book)):
+                raise EventsimError("it is empty")
+            if len(sheets) > 1:
+                raise EventsimError(f"it has the sheets {', '.join(sheets)}; choose one with `variable`")
+            (sheet,) = sheets.values()
+        elif found := [each for each in book.sheet_names if each.casefold() == name.casefold()]:
+            sheet = _sheet(book, found[0])
+        else:
+            raise EventsimError(f"it has no sheet {name!r}; its sheets are {', '.join(book.sheet_names)}")
+    text = io.StringIO()
+    text.write("\n" * (sheet.start or (0, 0))[0])  # an empty row may be a silent trial
+    csv.writer(text, delimiter="|", lineterminator="\n").writerows(
+        [int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row]
+        for row in sheet.to_python()
+    )
+    return text.getvalue()

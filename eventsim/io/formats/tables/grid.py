@@ -1,0 +1,195 @@
+"""Text in which every cell is a time or a count: a line or a column for each unit or sample, or a raster."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim._base.errors import EventsimError
+from eventsim.data.outofcore.numbering import name_from
+from eventsim.io.formats.tables.cells import MISSING
+from eventsim.io.formats.tables.columns import listed_columns
+from eventsim.io.formats.tables.decoding import text_opener
+from eventsim.io.formats.tables.headings import Heading
+from eventsim.io.formats.tables.text import COMMENT, NUMBER, SPACES, has_content, has_decimal_commas, split
+from eventsim.io.options import Reading
+
+_HEAD_CHARACTERS = 2**14
+_HEAD_CELLS = 2000  # that are looked at to tell the decimal mark
+
+
+class Grid:
+    """The lines below the titles and the header, if there are any.
+
+    Attributes:
+        names: of the columns that hold numbers, if there is a header.
+        labels: of the lines that were read so far, if a column has them.
+        is_rectangular: whether the first lines all have the same number of cells, as those of a saved matrix do.
+    """
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self._open, self._reading = text_opener(path, reading.variable), reading
+        with self._open() as file:
+            head = file.readlines(_HEAD_CHARACTERS) + list(islice(file, 3))
+            if reading.rows and {"\r", "\r\n"} <= set(file.newlines or ()):
+                raise EventsimError("its line ends are doubled or mixed, so silent lines cannot be told; save it again")
+        self._separator = _separator_in(head, reading.decimal)
+        rows = {i: self._cells(line) for i, line in enumerate(head) if has_content(line)}
+        self._skipped = self._lines_above(rows)
+        body = [cells for i, cells in rows.items() if i >= self._skipped]
+        self._width = len(body[0]) if body else 0
+        header = _without_trailing_blanks(rows.get(self._skipped - 1, []))
+        filled = max((len(_without_trailing_blanks(cells)) for cells in body), default=0)
+        self.is_rectangular = len(body) > 1 and all(len(cells) == self._width for cells in body)
+        self._take_header(
+            header if header and (len(header) >= filled or (header[1:] and self._separator != SPACES)) else None
+        )
+        below = "".join(head[self._skipped :][:1]) if self._skipped and reading.rows else ""
+        if below and not has_content(below) and not (self.names and self._separator in below):
+            raise EventsimError(
+                f"the empty line below {head[self._skipped - 1].strip()[:60]!r} may be a silent {reading.rows} or only "
+                "a gap; delete the text above it, and the line too if it is a gap"
+            )
+        cells = list(islice((cell for row in body for cell in self._without_others(row)), _HEAD_CELLS))
+        self._commas = has_decimal_commas(cells, cells, self._separator, reading.decimal)
+
+    def lines(self) -> Iterator[NDArray[np.float64]]:
+        """The numbers of each line, with NaN for a blank. Empty lines count only if each line is a unit or a sample."""
+        with self._open() as file:
+            for number, line in enumerate(islice(file, self._skipped, None), self._skipped + 1):
+                if not has_content(line):
+                    if self._reading.rows and not line.lstrip().startswith(COMMENT):
+                        self._note_label([], number)
+                        yield np.zeros(0)
+                    continue
+                cells = self._cells(line) if self._reading.rows else self._in_columns(self._cells(line), number)
+                self._note_label(cells, number)
+                yield self._numbers(self._without_others(cells), number)
+
+    def _cells(self, line: str) -> list[str]:
+        if '"' in line:
+            return split(line.rstrip("\n"), self._separator)
+        return line.split() if self._separator == SPACES else list(map(str.strip, line.split(self._separator)))
+
+    def _lines_above(self, rows: dict[int, list[str]]) -> int:
+        """How many lines the titles and the header take."""
+        given = f"{self._reading.label},{self._reading.ignore_columns}".split(",")
+        text_columns, skipped = {int(each) for each in given if each.isdecimal()}, 0
+        for (i, cells), below in zip(rows.items(), chain(list(rows.values())[1:], [[]]), strict=False):
+            values = [
+                cell for k, cell in enumerate(cells, 1) if k not in text_columns and cell.casefold() not in MISSING
+            ]
+            if not values or _is_mostly_numbers(values):
+                has_header = skipped and len(_without_trailing_blanks(rows[skipped - 1])) >= len(cells)
+                return i + 1 if not has_header and _numbers_the_columns(cells, below, self._reading) else skipped
+            skipped = i + 1
+        return skipped
+
+    def _take_header(self, header: list[str] | None) -> None:
+        """Set aside the columns that hold no times or counts. Those that might be either are asked about."""
+        self._width = len(header) if header else self._width
+        names = [name or f"#{k}" for k, name in enumerate(header or [""] * max(self._width, 1), 1)]
+        ignored = listed_columns(self._reading.ignore_columns, names)
+        if header and header[0].casefold() in ("", "index", "unnamed: 0"):
+            ignored.append(names[0])
+        roles = {name: Heading.of(name).role for name in names if name not in ignored and (name[1:] or name == "t")}
+        label = listed_columns(self._reading.label, names) or [name for name in roles if roles[name] == "label"]
+        for name, role in roles.items():
+            if role and name not in label[:1] and not (role == "time" and self._reading.rows):
+                raise EventsimError(
+                    f"its column {name} would be read as spikes like the others. Pass over it with "
+                    f"`ignore_columns={name!r}`, or leave out the layout if each row is one spike"
+                )
+        self._label = names.index(label[0]) if label else None
+        self._others = {k for k, name in enumerate(names) if name in (*ignored, *label[:1])}
+        self.names = self._without_others(names) if header else None
+        self.labels: list[Any] | None = None if self._label is None else []
+
+    def _without_others(self, cells: list[str]) -> list[str]:
+        return [cell for k, cell in enumerate(cells) if k not in self._others] if self._others else cells
+
+    def _in_columns(self, cells: list[str], number: int) -> list[str]:
+        """A short line lacks its last cells, unless spaces separate them: then any might be the missing one."""
+        if any(cells[self._width :]) or (len(cells) < self._width and self._separator == SPACES):
+            raise EventsimError(
+                f"line {number} has {len(cells)} cells for {self._width} columns; write NaN for each one that is empty"
+            )
+        return cells[: self._width] + [""] * (self._width - len(cells))
+
+    def _note_label(self, cells: list[str], number: int) -> None:
+        if self.labels is not None and self._label is not None:
+            if not (label := "".join(cells[self._label :][:1])):
+                raise EventsimError(f"line {number} has no label")
+            self.labels.append(name_from(label))
+
+    def _numbers(self, cells: list[str], number: int) -> NDArray[np.float64]:
+        # A point among decimal commas separates thousands, and is refused rather than misread.
+        plain = [cell.replace(".", "?").replace(",", ".") for cell in cells] if self._commas else cells
+        try:
+            return np.array([cell or "nan" for cell in plain] if "" in plain else plain, np.float64)
+        except ValueError:
+            plain = ["nan" if cell.casefold() in MISSING else cell for cell in plain]
+        for cell, text in zip(cells, plain, strict=True):
+            if not re.fullmatch(r"nan|[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+                raise EventsimError(
+                    f"line {number} needs plain numbers, but has {cell[:60]!r}. "
+                    "Name a column of text, by its number, with `label` or `ignore_columns`"
+                )
+        return np.array(plain, np.float64)
+
+
+def _without_trailing_blanks(cells: list[str]) -> list[str]:
+    return cells[: max((k for k, cell in enumerate(cells, 1) if cell), default=0)]
+
+
+def _is_mostly_numbers(cells: list[str]) -> bool:
+    return bool(cells) and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells[:50]) >= len(cells[:50])
+
+
+def _numbers_the_columns(cells: list[str], below: list[str], reading: Reading) -> bool:
+    """Whether a first line of whole numbers is a header, as pandas writes one or as ids head their columns."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    if len(numbers) < max(2, len(cells) - (cells[0] == "")) or len(below) != len(cells):
+        return False
+    counts_up = numbers[0] < 2 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    fractions = {
+        k: float(cell.replace(",", ".")) for k, cell in enumerate(below) if re.fullmatch(r"-?\d*[.,]\d+", cell)
+    }
+    is_unlike = counts_up and len(fractions) == sum(cell.casefold() not in MISSING for cell in below)
+    if reading.raster:
+        is_header, may_be = counts_up and len(numbers) > 5, counts_up and len(numbers) > 2
+    elif reading.rows:
+        is_header, may_be = is_unlike and numbers[0] == 0, False
+    else:
+        steps_back = any(cells[k] and int(cells[k]) > time for k, time in fractions.items())
+        is_header, may_be = steps_back or (is_unlike and numbers[0] == 0), is_unlike
+    is_header |= counts_up and cells[0] == "" and below[0] == "0"
+    if may_be and not is_header:
+        raise EventsimError(
+            f"its first line, {', '.join(cells[:8])}, may number the columns or be data; "
+            "put a line of names above it if it is data, and else in its place"
+        )
+    return is_header
+
+
+def _separator_in(head: list[str], decimal: str | None) -> str:
+    lines = [line.strip("\n")[:_HEAD_CHARACTERS] for line in head if has_content(line)]
+    first = next((i for i, line in enumerate(lines) if not re.search(r"[^\W\d]{2}(?<![nN]a|aN|an)", line)), None)
+    text = "\n".join(lines[(len(lines) // 2 if first is None else first) :])
+    above = "".join(lines[:first][-1:]) if first else ""
+    is_spaced = re.search(r"[\d.] +[-+\d.]", text) and not (first is None and "," in text)
+    for separator in ";|\t":
+        if separator in text and not (separator == "\t" and is_spaced):
+            return separator
+    if "," not in text or is_spaced or decimal == ",":
+        return SPACES
+    if decimal is None and "," not in above and all(re.fullmatch(r"-?\d+(,\d+)?", each) for each in text.split("\n")):
+        raise EventsimError(
+            f"the comma in {re.findall(r'.*,.*', text)[0]!r} may mark decimals or separate two numbers; "
+            "say which mark is the decimal one, as in `decimal='.'`"
+        )
+    return ","
