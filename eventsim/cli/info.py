@@ -69,14 +69,13 @@ def _show_container(
 
 
 def _opened(file: Path) -> Any:
-    """The source; or, for text that needs options, its error with those that are likely."""
-    from eventsim.io.formats import recognise
-    from eventsim.io.survey import options_for_text
+    """The source; or, if it needs options, its error with those that are likely."""
+    from eventsim.io.survey import options_for
 
     try:
         return es.open(file)
     except EventsimError as error:
-        if recognise(file).name in ("csv", "times") and (options := options_for_text(file)):
+        if options := options_for(file):
             raise EventsimError(f"{error}\n{_GUESSED}:\n  {_convert_line(file, options)}") from None
         raise
 

@@ -11,15 +11,16 @@ from eventsim._base.summary import Summarised
 
 @dataclass(repr=False)
 class Account(Summarised):
-    """Counts of events, with ``read + repeated = kept + outside + deselected + not_spikes``.
+    """Counts of events, with `read + repeated = kept + outside + deselected + not_spikes`.
 
-    Attributes:
+    Args:
         read: records in the source.
         outside: events in no window or trial.
         deselected: events of the units or pixels that were left out.
-        not_spikes: frames, motion data, triggers, clock records and invalid events.
+        not_spikes: frames, motion data, triggers, clock records, padding and invalid events.
         repeated: further copies of events that lie in several trials.
-        columns: of a table, the column that was used for each role, and those that were `"not used"`.
+        columns: the column or array that was used for each role; the others are under `"not used"` and
+            `"arrays not used"`.
 
     Example:
         >>> es.Account(read=10, outside=3).kept
@@ -35,6 +36,7 @@ class Account(Summarised):
 
     @property
     def kept(self) -> int:
+        """The events that remain."""
         return self.read + self.repeated - self.outside - self.deselected - self.not_spikes
 
     def lines(self) -> dict[str, str]:
@@ -60,7 +62,18 @@ _open_accounts: ContextVar[tuple[Account, ...]] = ContextVar("accounts", default
 
 @contextmanager
 def accounting() -> Iterator[Account]:
-    """Yield the account of all reading and shaping in the block."""
+    """Count the events of all reading and shaping in a `with` block. Blocks may be nested.
+
+    Returns:
+        A context manager that gives the `Account`, which fills as the block runs.
+
+    Example:
+        >>> _ = Path("units.csv").write_text("time_ms,unit\\n5,0\\n70,1\\n")
+        >>> with es.accounting() as account:
+        ...     spikes = es.read("units.csv", window=(0, 50))
+        >>> account.read, account.kept, account.outside
+        (2, 1, 1)
+    """
     account = Account()
     token = _open_accounts.set((*_open_accounts.get(), account))
     try:

@@ -11,7 +11,7 @@ from eventsim.data.log import Log
 from eventsim.data.outofcore.spool import scratch
 from eventsim.data.spikes import Spikes
 from eventsim.io.formats.folder import passing_over
-from eventsim.io.options import ReadOptions, given, parse_options
+from eventsim.io.options import ReadOptions, given, listing_options, parse_options
 from eventsim.io.reading import Sources, load_sources, paths_of
 from eventsim.io.replacing import Kind, sources_record
 from eventsim.io.writing import checked_target, write
@@ -24,6 +24,7 @@ class Conversion(NamedTuple):
     written: dict[Path, Spikes | Log]
 
 
+@listing_options
 def convert(
     source: Sources,
     output: PathLike,
@@ -40,8 +41,8 @@ def convert(
     Args:
         source: a file or folder of any supported format. Several are joined.
         output: its suffix picks the format, as for `write`.
-        to: a format that no suffix names.
-        split: the fraction of each class to hold out in a second file.
+        to: a format that no suffix names: `"sonata"`, `"shd"` or `"decisions"`.
+        split: the fraction of each class, between 0 and 1, to hold out in a second file.
         held_out: that file. By default `output` with `-test` added.
         seed: of the split.
         overwrite: replace any file. By default a recording is replaced only if it came from the same sources.

@@ -73,13 +73,25 @@ def fetch(
     encoding: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Conversion]:
-    """Download a data set and write each of its parts to ``folder/<name>-<part>.h5``.
+    """Download a public data set, check it, and write each of its parts to `folder/<name>-<part>.h5`.
 
     Args:
-        part: only this one, such as "test".
+        name: `"nmnist"`, `"shd"`, `"ssc"` or `"mnist"`.
+        folder: where the files go. It is made if need be.
+        part: only this one: `"train"`, `"test"` or, of SSC, `"valid"`.
         cache: where downloads are kept. By default the user's cache folder.
         mirror: a URL under which the same files lie by name.
-        encoding: for MNIST, how its images become spikes.
+        encoding: for MNIST, how its images become spikes: `"latency"`, `"rate"` or `"direct"`.
+        overwrite: replace any file. By default only one from an earlier fetch of the same part is replaced.
+
+    Returns:
+        For each part what `convert` returns: the `account` of its events, and the data that was `written`.
+
+    Example:
+        >>> es.fetch("shd", "data", part="test")["test"].written  # doctest: +SKIP
+        >>> es.fetch("shd", part="valid")
+        Traceback (most recent call last):
+        eventsim._base.errors.EventsimError: shd has no part 'valid'; it has train, test
     """
     import pooch
 

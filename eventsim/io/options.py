@@ -1,17 +1,20 @@
 """What a user can say about a source: facts that its file lacks, and how to shape it."""
 
+import inspect
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from types import UnionType
-from typing import Any, Self, TypedDict, Union, get_args, get_origin
+from typing import Any, Self, TypedDict, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
 from eventsim._base.atomic import PathLike
 from eventsim._base.checks import checked_time
 from eventsim._base.errors import EventsimError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SPELLINGS = {
     1.0: "s sec secs second seconds",
@@ -38,22 +41,28 @@ AXES = {
 class ReadOptions(TypedDict, total=False):
     """The options of `read`, `open` and `convert`. On the command line each is `--name`, with `-` for `_`.
 
-    A format is refused the facts that it has no use for. Shaping steps apply in the order of this list.
+    A format is refused the facts that it has no use for. Shaping steps, from `units` on, apply in this order.
 
-    Attributes:
+    Args:
         time_unit: `"s"`, `"ms"`, `"us"` or `"ns"`, where the file does not state it.
-        rate: in Hz, for times that count samples or steps.
-        start: the time, in ms on the source's clock, at which samples begin.
+        rate: in Hz, for times that count samples or steps, or for the bins of a raster.
+        start: the time, in ms on the source's clock, at which samples begin. Of a raster, that of its first bin.
         n_units: how many units there are, silent ones included.
         sensor: `(width, height)` in pixels.
+        variable: the array or group of a container, several as in `"a,b"`, or the sheet of a workbook.
+        columns: a name for each column of a table without a header or of an `[event, column]` array, as in
+            `"t,x,y,p"`; `_` skips one. Or `"unit"` or `"sample"`, if each column has the times of one.
+        rows: `"unit"` or `"sample"`, if each line, row, cell or vector has the times of one.
+        raster: the axes of an array of counts, as in `"sample,time,unit"` or `"time,p,y,x"`.
+        bin: the width of a raster's bins, in ms.
         time_column: a table's times, by name or by number from 1.
         unit_column: a table's units. Several columns, as in `"channel,unit"`, give a unit for each combination.
         sample_column: a table's samples, likewise.
-        label: the column of labels, in the table or among the trials.
+        label: the column of labels in the table or among the trials, or the `[sample]` array that has them.
         ignore_columns: columns to pass over, as in `"block,count"`.
         decimal: `"."` or `","`, where a table's numbers leave it open.
-        graded: take a table's `amplitude` as the amplitude of each event, which multiplies its weights.
-        pattern: the names of text files of times, such as `"{label}_u{unit}.txt"`.
+        graded: take a table's `amplitude`, or a raster's values, as amplitudes, which multiply the weights.
+        pattern: what the names of a folder's files say, such as `"{label}_u{unit}.txt"` or `"{label}_*.npy"`.
         groups: the cluster groups to keep from a Phy folder, such as `["good"]`. By default all but `noise`.
         encoding: how images become spikes: `"latency"`, `"rate"` or `"direct"`.
         population: the one population to take from a log.
@@ -63,7 +72,7 @@ class ReadOptions(TypedDict, total=False):
         merge_polarities: make one unit of each pixel.
         trials: a table or NWB file with one row per trial. An NWB source brings its own.
         align: the column of the trials that `window` counts from. By default their start.
-        trial_time_unit: for a table of trials that does not state it.
+        trial_time_unit: as `time_unit`, for a table of trials that does not state it.
         period: cut a sample every so many ms.
         window: `(start, stop)` in ms: around `align`, within each period, or else within each sample.
         drop_unobserved: leave out trials in which an NWB file did not observe every unit.
@@ -71,6 +80,9 @@ class ReadOptions(TypedDict, total=False):
 
     Example:
         >>> options = es.ReadOptions(time_unit="s", window=(0, 500))
+        >>> _ = Path("units.csv").write_text("time,unit\\n0.25,0\\n0.75,1\\n")
+        >>> es.read("units.csv", **options).times
+        array([250.])
     """
 
     time_unit: str | None
@@ -109,6 +121,22 @@ class ReadOptions(TypedDict, total=False):
 
 _NAMES = list(ReadOptions.__annotations__)
 _FIRST_STEP = _NAMES.index("units")
+
+
+def listing_options(function: Function) -> Function:
+    """Show each option in place of ``**options``, in the signature and the docstring that `help` prints."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    options = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=False if kind is bool else None, annotation=kind
+        )
+        for name, kind in ReadOptions.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
+    if function.__doc__ and (described := re.search(r"Args:\n(.*?)\n\n", ReadOptions.__doc__ or "", re.DOTALL)):
+        function.__doc__ = re.sub(r" *\*\*options:.*", lambda _: described[1], function.__doc__)
+    return function
 
 
 class _Options:

@@ -13,11 +13,12 @@ from eventsim.data.outofcore.spool import scratch
 from eventsim.data.spikes import Spikes
 from eventsim.io import formats
 from eventsim.io.formats.physiology import nwb
-from eventsim.io.options import Reading, ReadOptions, Shaping, given, parse_options
+from eventsim.io.options import Reading, ReadOptions, Shaping, given, listing_options, parse_options
 
 Sources: TypeAlias = PathLike | Sequence[PathLike]
 
 
+@listing_options
 def open(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
     """As `read`, for data of any size: the events stay on disk until they are needed.
 
@@ -38,6 +39,7 @@ def open(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
     return load_sources(paths_of(path), *parse_options(options))
 
 
+@listing_options
 def read(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
     """Read a recording or a log into memory.
 
@@ -46,12 +48,15 @@ def read(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
         **options: facts that the file lacks, and how to shape it; see `ReadOptions`.
 
     Returns:
-        A recording, or a log if the source has several populations.
+        A recording, or a log if the source has several populations. Its times are in ms.
 
     Example:
         >>> _ = Path("units.csv").write_text("time,unit\\n0.5,0\\n1.25,1\\n")
         >>> es.read("units.csv", time_unit="s").times
         array([ 500., 1250.])
+        >>> np.savez("trials.npz", counts=[[0, 2, 0], [1, 0, 0]], side=["left", "right"])
+        >>> es.read("trials.npz", raster="sample,time", bin=10.0, label="side").times
+        array([10., 10.,  0.])
     """
     with scratch(spill=False):
         return open(path, **options).load()

@@ -10,6 +10,7 @@ import numpy as np
 from eventsim._base.errors import EventsimError
 from eventsim.io import formats
 from eventsim.io.damage import errors_naming
+from eventsim.io.formats import folder
 from eventsim.io.formats.arrays.array import Array
 from eventsim.io.formats.arrays.containers import opened
 from eventsim.io.formats.arrays.guessing import Options, likely_options, likely_time_unit
@@ -21,7 +22,7 @@ from eventsim.io.formats.tables.headings import Heading, column_for
 from eventsim.io.formats.tables.text import TextTable
 from eventsim.io.options import Reading
 
-_LINES = 1000
+_LINES, _FILES = 1000, 20  # that are looked at
 
 
 class Survey(NamedTuple):
@@ -47,13 +48,40 @@ def survey(path: Path) -> Survey | None:
             return None
         sheets = sheets_of(path)
         chosen = {"variable": max(sheets, key=sheets.__getitem__)} if len(sheets) > 1 else {}
-        options = options_for_text(path, chosen.get("variable"))
+        options = _for_text(path, chosen.get("variable"))
         contents = {key: f"a sheet of {rows:,} rows and {columns:,} columns" for key, (rows, columns) in sheets.items()}
         return Survey(contents, None if options is None else chosen | options)
 
 
-def options_for_text(path: Path, sheet: str | None = None) -> Options | None:
-    """The options that are likely to read a table of text, or None."""
+def options_for(path: Path) -> Options | None:
+    """The options that are likely to read a file, or a folder with a file per sample or class."""
+    try:
+        if path.is_dir():
+            return _for_folder(path)
+        if found := survey(path):
+            return found.options
+        return _for_text(path) if formats.recognise(path).name in ("csv", "times") else None
+    except EventsimError:
+        return None
+
+
+def _for_folder(path: Path) -> Options | None:
+    names = folder.recordings_among(folder.names_below(path))
+    guesses = [options for name in names[:_FILES] if (options := options_for(path / name))]
+    if not guesses:
+        return None
+    options = max(guesses, key=lambda options: sum(options.keys() == other.keys() for other in guesses))
+    if starts := [guess["start"] for guess in guesses if "start" in guess]:
+        options["start"] = min(starts)
+    if "/" in names[0] or "label" in options:
+        return options
+    suffix, prefixes = Path(names[0]).suffix, {name.partition("_")[0] for name in names}
+    if all("_" in name for name in names) and 1 < len(prefixes) < len(names):
+        return options | {"pattern": f"{{label}}_*{suffix}"}
+    return options | {"pattern": f"{{label}}{suffix}"} if options.get("rows") == "sample" else options
+
+
+def _for_text(path: Path, sheet: str | None = None) -> Options | None:
     for guess in (_for_named_columns, _for_numbers):
         try:
             with errors_naming(path):

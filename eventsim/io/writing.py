@@ -26,10 +26,13 @@ def write(
 
     Args:
         path: its suffix picks the format: `.h5`, `.csv`, `.tsv`, `.parquet`, `.nwb` or `.npz`.
-        data: what to write.
+        data: a recording or a log, in memory or opened.
         to: a format that no suffix names: `"sonata"`, `"shd"` or `"decisions"`.
         provenance: plain data to keep with the file.
         overwrite: replace any file. By default only one that eventsim wrote, and of the same kind, is replaced.
+
+    Returns:
+        Nothing.
 
     Example:
         >>> es.write("spikes.h5", es.generate.poisson(2, 10, 20.0, 100.0, seed=0))

@@ -215,6 +215,8 @@ def test_a_vector_per_unit(save, any_size):
     ("arrays", "options", "cause"),
     [
         ({"spikes": T / 3, "stim_times": T[:3] / 3}, {}, "not clear which"),
+        ({"t": T, "x": X, "y": Y, "spk": T[:3] / 3}, {}, "may be spk, or the table t,x,y"),
+        ({"v1": T / 3, "v2": T / 7, "labels": [0, 1]}, {}, "may be a trial"),
         ({"g/t": T / 3, "g/p": P}, {"variable": "g"}, "not clear which"),
         ({"t": T, "unit": X[:-1]}, {}, "one value per event"),
         ({"train": P}, {"variable": "train"}, "`raster`"),

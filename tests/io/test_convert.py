@@ -1,3 +1,4 @@
+import inspect
 import json
 import subprocess
 import sys
@@ -91,3 +92,10 @@ def test_memory_does_not_grow_with_one_long_unsorted_recording(tmp_path, monkeyp
         tracemalloc.stop()
     assert peaks[2] < 1.5 * peaks[1]
     assert np.array_equal(es.read(output).times, np.arange(n_events) / 1000)
+
+
+def test_the_options_show_in_the_signature_and_the_help():
+    for function in es.read, es.open, es.convert:
+        names = inspect.signature(function).parameters
+        assert set(es.ReadOptions.__annotations__) < set(names)
+        assert [name for name in names if f" {name}: " not in function.__doc__] == []

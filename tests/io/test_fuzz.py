@@ -43,6 +43,7 @@ FILES = {
     "b-images-idx3-ubyte.gz": gzipped(idx(np.arange(24).reshape(2, 3, 4))),
     "a.zip": zipped({"0/a.bin": nmnist(PIXELS), "1/b.bin": nmnist(PIXELS)}),
     "a.npy": npy(np.array([(1.5, 2), (3.5, 4)], [("time_ms", "f8"), ("unit", "i4")])),
+    "a.npz": zipped({"time_ms.npy": npy(np.arange(4.0)), "unit.npy": npy(np.arange(4))}),
     "spike_times.npy": npy(np.arange(4)),
 }
 

@@ -179,7 +179,7 @@ def test_encodings(read, encoding, n_before):
 
 def test_workbooks(tmp_path):
     rows = [["Monday"], [], [None, "Time (ms)", "Unit", "Label"], [None, 950, 7, "a|b"], [None, 1.234, 3, "a|b"]]
-    spikes = es.read(workbook(tmp_path / "a.xlsx", first=rows, empty=[]))
+    spikes = es.read(workbook(tmp_path / "a.xlsx", notes=[["Read me"]], first=rows, empty=[]))
     assert (events_of(spikes), spikes.labels.tolist()) == ([(0, 1.234, 3), (0, 950, 7)], ["a|b"])
     path = workbook(tmp_path / "b.xlsx", first=rows, Lines=TRIALS[:4])
     with pytest.raises(es.FormatError, match=r"sheets first, Lines.*`variable`"):
@@ -194,5 +194,6 @@ def test_workbooks(tmp_path):
 @pytest.mark.parametrize(("text", "flags"), [(CAMERA, "--columns t,x,y,p --time-unit s"), (LINES, "--rows sample")])
 def test_info_suggests_options_for_text(cli, tmp_path, monkeypatch, text, flags):
     monkeypatch.chdir(tmp_path)
-    line = cli("info", saved(tmp_path / "a.txt", text)).err.splitlines()[-1]
-    assert (flags in line, cli(*shlex.split(line)[1:]).status) == (True, 0)
+    for source in saved(tmp_path / "data" / "a.txt", text), "data":
+        line = cli("info", source).err.splitlines()[-1]
+        assert (flags in line, cli(*shlex.split(line)[1:]).status) == (True, 0)

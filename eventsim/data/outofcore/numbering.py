@@ -18,6 +18,7 @@ from eventsim._base.limits import MAX_UNITS
 
 _SIDE_BITS = 14
 _SIDE = 2**_SIDE_BITS
+_CACHED = 2**15
 
 _PLAIN_INDICES = 2**17
 """Ids below this are taken as indices, however few of them occur."""
@@ -104,8 +105,13 @@ class Pixels:
         width, height = self.size or next(fitting, self.extent)
 
         def renumber(codes: NDArray[np.uint32]) -> NDArray[np.uint32]:
-            channel, y, x = codes >> 2 * _SIDE_BITS, (codes >> _SIDE_BITS) & (_SIDE - 1), codes & (_SIDE - 1)
-            return (channel * height + y) * width + x
+            """Take out the room that the codes left for a larger sensor, in pieces that stay in the cache."""
+            units = np.empty_like(codes)
+            for part in (slice(first, first + _CACHED) for first in range(0, len(codes), _CACHED)):
+                room = (codes[part] >> _SIDE_BITS) * (_SIDE - width)
+                room += (codes[part] >> 2 * _SIDE_BITS) * ((_SIDE - height) * width)
+                np.subtract(codes[part], room, out=units[part])
+            return units
 
         shape = (channels, height, width)
         return {"n_units": math.prod(shape), "unit_shape": shape, "renumber": None if self.size else renumber}
@@ -113,7 +119,8 @@ class Pixels:
 
 def polarities(values: NDArray[Any]) -> NDArray[np.bool_]:
     """Whether each event is ON, from 0/1, -1/+1 or booleans."""
-    if values.dtype.kind != "b" and not (known := (values == 1) | (values == 0) | (values == -1)).all():
+    is_plain = values.dtype.kind in "biu" and -1 <= int(values.min(initial=0)) <= int(values.max(initial=0)) <= 1
+    if not is_plain and not (known := (values == 1) | (values == 0) | (values == -1)).all():
         raise EventsimError(f"a polarity must be 0/1, -1/+1 or a boolean, not {values[np.argmin(known)]}")
     return values > 0
 

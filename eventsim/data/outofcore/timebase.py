@@ -21,8 +21,12 @@ def in_milliseconds(values: ArrayLike, per_second: float, zero: float = 0) -> ND
         return since(values, zero) if zero else values
     with np.errstate(over="ignore"):
         times = (values - zero if zero else values) * 1000.0
-        times /= per_second
-    return _settled(times, np.abs(times) + abs(zero * 1000.0 / per_second) if zero else np.abs(times))
+        if per_second != 1:
+            times /= per_second
+    size = np.abs(times)
+    if zero:
+        size += abs(zero * 1000.0 / per_second)
+    return _settled(times, size)
 
 
 def since(times: ArrayLike, zero: ArrayLike) -> NDArray[np.float64]:

@@ -22,7 +22,20 @@ _IMAGES_AT_ONCE = 500
 
 
 def read_images(path: PathLike) -> tuple[NDArray[np.float32], NDArray[np.int64] | None]:
-    """The images of an idx file, ``[image, y, x]`` in [0, 1], and their labels if that file is beside it."""
+    """Read the images of an idx file, such as MNIST's, as arrays.
+
+    Args:
+        path: the file of images, plain or gzipped. Its labels are looked for beside it, by MNIST's naming.
+
+    Returns:
+        The images, `[image, y, x]` from 0 to 1, and their labels, `[image]`, or None without that file.
+
+    Example:
+        >>> header = np.array([0x803, 1, 1, 2], ">u4").tobytes()  # one image, of one row of two pixels
+        >>> _ = Path("tiny-images-idx3-ubyte").write_bytes(header + bytes([0, 255]))
+        >>> es.read_images("tiny-images-idx3-ubyte")
+        (array([[[0., 1.]]], dtype=float32), None)
+    """
     pixels, labels = _pixels_and_labels(Path(path))
     return _scaled(pixels), labels
 

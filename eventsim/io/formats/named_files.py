@@ -10,7 +10,7 @@ import numpy as np
 from eventsim._base.errors import EventsimError
 from eventsim._base.progress import progress_bar
 from eventsim.data.outofcore.collector import Collector
-from eventsim.data.outofcore.lazy import blocks
+from eventsim.data.outofcore.lazy import blocks, is_graded
 from eventsim.data.outofcore.numbering import Roster, name_array, name_from, natural_key
 from eventsim.data.shaping import join
 from eventsim.data.spikes import Spikes, details_of
@@ -61,7 +61,7 @@ def _as_units(parts: Iterable[tuple[int, Path, Spikes]], units: dict[str, Any]) 
     collector = Collector()
     first: tuple[Path, int, dict[str, Any]] | None = None
     for code, file, spikes in parts:
-        if spikes.n_units > 1 or spikes[:0].load().amplitudes is not None:
+        if spikes.n_units > 1 or is_graded(spikes):
             raise EventsimError(f"{file.name} holds more than one unit's spikes, but the pattern has {{unit}}")
         details = details_of(spikes, ("labels", "origins", "resolution"))
         details["durations"] = spikes.durations if spikes.open_ended is None else None

@@ -119,6 +119,8 @@ def _holds_only_times(path: Path) -> bool:
     """Whether text starts with one number a line, below at most a heading."""
     with errors_naming(path), text_opener(path)() as file:
         head = file.read(4096)
+    if head.count("\0") > 8:
+        raise FormatError(f"{path} is not text, and its format is unsupported. Save its spikes as CSV (UTF-8)")
     lines = [line.strip() for line in head.splitlines()[: -1 if head[4095:] else None]]
     lines = [line for line in lines if line and not line.startswith(("#", "%"))]
     if lines and re.fullmatch(r"[A-Za-z][^,;\t]*", lines[0]) and lines[1:]:

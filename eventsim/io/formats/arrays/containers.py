@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import h5py
+
 from eventsim.data.outofcore.numbering import natural_key
 from eventsim.io.formats.arrays import hdf5, matlab, numpy_files
 from eventsim.io.formats.arrays.array import Array, Arrays
@@ -32,7 +34,7 @@ def _arrays_in(path: Path, stack: ExitStack) -> list[Array]:
         return [numpy_files.array_in_file(path)]
     if head.startswith(b"PK"):
         return numpy_files.arrays_in_archive(stack.enter_context(zipfile.ZipFile(path)))
-    if head.startswith(b"MATLAB 7.3"):
+    if head.startswith(b"MATLAB") and h5py.is_hdf5(path):
         return matlab.arrays_in_hdf5_file(stack.enter_context(open_hdf5(path)))
     if head.startswith(b"MATLAB") or (path.suffix.lower() == ".mat" and not head.startswith(b"\x89HDF")):
         return matlab.arrays_in_old_file(path)

@@ -17,7 +17,7 @@ Options: TypeAlias = dict[str, Any]
 
 _ROWS = 2**14
 _MOST_COLUMNS = 5
-_HIGHEST_COUNT = 255
+_HIGHEST_MEAN = 10  # of the counts in a raster; the pixels of an image are brighter
 _SPACE = {0: [], 1: ["unit"], 2: ["y", "x"], 3: ["p", "y", "x"]}
 
 
@@ -44,7 +44,7 @@ def likely_time_unit(times: NDArray[Any], is_camera: bool = False) -> Options:
     if is_camera:
         return {"time_unit": "s" if (times % 1).any() else "ns" if times.max(initial=0) > 1e17 else "us"}
     gap = np.median(gaps) if len(gaps := np.diff(np.unique(times))) else 1.0
-    return {"time_unit": "s" if gap < 1 and (times % 1).any() else "ms" if gap < 2000 else "us"}
+    return {"time_unit": "s" if gap < 3 and (times % 1).any() and times[-1] < 1e5 else "ms" if gap < 2000 else "us"}
 
 
 def _time_unit(array: Array, times: NDArray[Any], is_camera: bool = False) -> Options:
@@ -124,7 +124,7 @@ def _for_events(array: Array, others: Sequence[Array]) -> Options | None:
 
 def _for_raster(array: Array, others: Sequence[Array]) -> Options | None:
     head, lengths = head_of(array).astype(float), [array.shape[axis] for axis in array.long_axes]
-    if not (head.min() == 0 and head.max() <= _HIGHEST_COUNT and (head == np.floor(head)).all()) or len(lengths) > 5:
+    if not (head.min() == 0 and head.mean() <= _HIGHEST_MEAN and (head == np.floor(head)).all()) or len(lengths) > 5:
         return None
     if len(np.unique(head)) > head.size / 2:
         return None

@@ -21,7 +21,7 @@ def arrays_in(file: h5py.File) -> list[Array]:
 
     def visit(group: h5py.Group, prefix: str, above: tuple[Any, ...]) -> None:
         for key in group:
-            if not isinstance(group.get(key, getlink=True), h5py.HardLink) or (node := group[key]).id in above:
+            if group.id.links.get_info(key.encode()).type != h5py.h5l.TYPE_HARD or (node := group[key]).id in above:
                 continue
             if isinstance(node, h5py.Dataset):
                 arrays.append(array_of(node, prefix + key))
@@ -42,11 +42,13 @@ def array_of(dataset: h5py.Dataset, name: str, is_fortran: bool = False) -> Arra
     is_text, is_ragged = h5py.check_string_dtype(dtype), h5py.check_vlen_dtype(dtype)
     if dtype.kind == "O" and not is_ragged:
         return Array.unreadable(name, "an array of references", "Give the arrays that it points to")
+    is_records = dtype.names and shape and not dtype.hasobject and not is_fortran
+    is_records = is_records and dtype.itemsize == dataset.id.get_type().get_size()
     check = cache(lambda: _check_readable(dataset, name))
 
     def read(box: Box) -> NDArray[Any]:
         check()
-        values = np.asarray(dataset[box[order]])
+        values = _records(dataset, box) if is_records else np.asarray(dataset[box[order]])
         if is_text:
             return np.char.decode(values.astype(bytes), "utf-8", "replace")
         if is_ragged:
@@ -57,6 +59,14 @@ def array_of(dataset: h5py.Dataset, name: str, is_fortran: bool = False) -> Arra
     return Array(
         name, shape[order], np.dtype(str) if is_text else dtype, read, is_fortran, chunks and chunks[order], unit
     )
+
+
+def _records(dataset: h5py.Dataset, box: Box) -> NDArray[Any]:
+    """Compound values just as they lie in the file. Converting them anew for each box would take thrice as long."""
+    values, space = np.empty([part.stop - part.start for part in box], dataset.dtype), dataset.id.get_space()
+    space.select_hyperslab(tuple(part.start for part in box), values.shape)
+    dataset.id.read(h5py.h5s.create_simple(values.shape), space, values, dataset.id.get_type())
+    return values
 
 
 def text_attribute(node: Any, name: str) -> str | None:

@@ -24,7 +24,7 @@ from eventsim.io.formats.tables.headings import Heading
 from eventsim.io.options import Reading
 
 SPIKE_WORDS = re.compile(r"spike|spk|unit|neuron|cell|cluster", re.IGNORECASE)
-
+_SPIKE_TIMES = re.compile(r"(spikes?|spks?)_?(times?|trains?|ts|data)?", re.IGNORECASE)
 _HEAD = 2**14  # values that tell what an array is like
 
 
@@ -99,6 +99,12 @@ def _table_in(scope: list[Array], is_listed: bool, reading: Reading) -> Table | 
         raise EventsimError(f"it has several tables of events ({names}); choose one with `variable`")
     if not tables and len(scope) == 1 and scope[0].dtype.names:
         return Table(scope, reading)
+    rivals = [array for array in scope if array.size > 1 and _SPIKE_TIMES.fullmatch(array.short_name)]
+    if tables and rivals and not set(rivals) & set(tables[0]) and reading.variable is None:
+        raise EventsimError(  # such as an animal's positions, or the times of stimuli, beside the spikes
+            f"the spikes may be {rivals[0].name}, or the table {','.join(array.name for array in tables[0])}; "
+            "choose with `variable`"
+        )
     return Table(tables[0], reading) if tables else None
 
 
@@ -127,6 +133,10 @@ def _read_vectors(scope: list[Array], is_listed: bool, arrays: Arrays, reading: 
         raise EventsimError("its arrays state different time units")
     is_matrix = len(found) == 1 and first.is_numeric and len(first.shape) == 2 and has_two_axes
     role, axis = given or ("sample" if reading.label else role_by_name(first)), int(reading.rows is None)
+    count = first.size if first.is_cells else len(found)
+    tags = [array for array in arrays.values() if array.group == first.group and _is_label(array, reading)]
+    if not given and role == "unit" and any(array.size == count > 1 for array in tags):
+        raise EventsimError("each vector has a label, so it may be a trial; say `rows='sample'` or `rows='unit'`")
     gathered = vectors.Vectors(reading, rates.pop() if rates else None, is_padded=is_matrix)
     if len(found) == 1 and first.is_cells:
         role = vectors.OTHER[role] if has_two_axes and axis else role
@@ -145,6 +155,7 @@ def _vectors_among(scope: list[Array], reading: Reading) -> list[Array]:
     numbers = [a for a in scope if (a.is_numeric or a.is_cells) and a.shape and not _is_label(a, reading)]
     stems = {_stem(array) for array in numbers if array.size != 1}
     found = [array for array in numbers if array.size != 1 or _stem(array) in stems] or numbers
+    stems = set(map(_stem, found))
     if not found and (problem := next((array.problem for array in scope if array.problem), None)):
         raise EventsimError(problem)
     if len(cells := [array for array in found if array.is_cells]) == 1 and SPIKE_WORDS.search(cells[0].short_name):

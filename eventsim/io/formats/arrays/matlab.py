@@ -39,8 +39,8 @@ def arrays_in_old_file(path: Path) -> list[Array]:
             raise EventsimError(f"it is no MAT file, or one that is cut off or corrupted: {error}") from error
 
     def put_off(name: str, shape: tuple[int, ...]) -> Array:
-        values = cache(lambda: called(matlab.loadmat, variable_names=[name])[name])
-        return Array(name, shape, np.dtype(float), lambda box: values()[box], is_fortran=True)
+        loaded: Any = cache(lambda: _from_scipy(name, called(matlab.loadmat, variable_names=[name])[name]))
+        return Array(name, shape, np.dtype(float), lambda box: loaded().read(box), is_fortran=True)
 
     try:
         found = called(matlab.whosmat)

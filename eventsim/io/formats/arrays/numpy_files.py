@@ -56,15 +56,16 @@ def _array(header: StoredArray, n_bytes: int, values_at: Callable[[int, int], ND
     if min(header.shape, default=0) < 0 or header.start + header.size * header.dtype.itemsize > n_bytes:
         raise EventsimError(f"{header.name} is cut off: it lacks some of its {header.size:,} values")
     order = slice(None, None, -1 if header.is_fortran else 1)
-    shape = header.shape[order]
+    strides = [math.prod(header.shape[order][axis + 1 :]) for axis in range(len(header.shape))]
 
     def stored(box: Box) -> NDArray[Any]:
         sides = [part.stop - part.start for part in box]
         if not all(sides):
             return np.zeros(sides, header.dtype)
-        first, last = (np.ravel_multi_index([at(part) for part in box], shape) for at in (_first, _last))
-        if last - first + 1 == math.prod(sides):
-            return values_at(header.start + int(first) * header.dtype.itemsize, math.prod(sides)).reshape(sides)
+        first = sum(part.start * stride for part, stride in zip(box, strides, strict=True))
+        span = 1 + sum((side - 1) * stride for side, stride in zip(sides, strides, strict=True))
+        if span == math.prod(sides):
+            return values_at(header.start + first * header.dtype.itemsize, math.prod(sides)).reshape(sides)
         axis = next(axis for axis, side in enumerate(sides) if side > 1)  # the box is several runs in the file
         indices = range(box[axis].start, box[axis].stop)
         return np.concatenate([stored((*box[:axis], slice(i, i + 1), *box[axis + 1 :])) for i in indices], axis)
@@ -74,11 +75,3 @@ def _array(header: StoredArray, n_bytes: int, values_at: Callable[[int, int], ND
         return values.T if header.is_fortran else values
 
     return Array(header.name, header.shape, header.dtype, read, header.is_fortran)
-
-
-def _first(part: slice) -> int:
-    return int(part.start)
-
-
-def _last(part: slice) -> int:
-    return int(part.stop) - 1

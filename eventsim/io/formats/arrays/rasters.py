@@ -38,9 +38,9 @@ def read_raster(array: Array, reading: Reading, labels: Any = None, unit_ids: An
     length = {role: array.shape[axis_of[role]] if role in axis_of else 1 for role in AXES}
     unit_shape = tuple(length[role] for role in _SENSOR) if "x" in roles else None
     n_samples, n_bins = length["sample"], length["time"]
-    n_units = checked_size("the number of units", math.prod(unit_shape or [length["unit"]]))
-    if not 0 < n_samples <= MAX_SAMPLES or not n_bins:
+    if n_samples > MAX_SAMPLES or not array.size:
         raise EventsimError(f"{array.name} is {array.describe()}: empty, or past the limit of {MAX_SAMPLES:,} samples")
+    n_units = checked_size("the number of units", math.prod(unit_shape or [length["unit"]]))
     if labels is not None and len(labels) != n_samples:
         raise EventsimError(f"there are {len(labels):,} labels for {n_samples:,} samples; check the order of `raster`")
 

@@ -47,7 +47,7 @@ class Table:
 
     def blocks(self) -> Iterator[list[NDArray[Any]]]:
         chunk = max(array.chunks[axis] if array.chunks else 1 for array, axis in self._with_axes())
-        step = max(1, spool.BLOCK_EVENTS // 8 // chunk) * chunk  # small enough for the processor's cache
+        step = max(1, spool.BLOCK_EVENTS // 4 // chunk) * chunk  # small enough for the processor's cache
         for parts in zip(*(array.along(axis, step) for array, axis in self._with_axes()), strict=True):
             if self._is_matrix:
                 yield list(parts[0] if self._axes[0] else parts[0].T)

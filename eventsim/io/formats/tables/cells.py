@@ -65,6 +65,16 @@ def whole_numbers_in(rows: Any, name: str) -> NDArray[np.int64]:
     return values.astype(np.int64)
 
 
+def small_indices(column: pa.Array) -> NDArray[np.intp] | None:
+    """The values, if the file has typed them as numbers and all are whole and fit for a look-up table."""
+    if column.null_count or not (pa.types.is_integer(column.type) or pa.types.is_float64(column.type)):
+        return None
+    if not 0 <= (values := column.to_numpy()).min() <= values.max() < 2**20:
+        return None
+    indices = values.astype(np.intp, copy=False)
+    return indices if values.dtype.kind != "f" or (indices == values).all() else None
+
+
 def distinct_names(column: pa.Array) -> tuple[list[Any], NDArray[Any]]:
     """The distinct values as numbers or text, with None for a blank, and which of them each row has."""
     if pa.types.is_dictionary(column.type):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,11 +63,17 @@ def _filled_sheets(book: Any) -> dict[str, Any]:
     return {name: sheet for name in book.sheet_names if (sheet := _sheet(book, name)).start is not None}
 
 
+def _has_numbers(sheet: Any) -> bool:
+    return any(re.fullmatch(r"-?[\d.,]+(e-?\d+)?", str(cell)) for row in sheet.to_python() for cell in row)
+
+
 def _text_of_sheet(path: Path, name: str | None) -> str:
     with _workbook(path) as book:
         if name is None:
             if not (sheets := _filled_sheets(book)):
                 raise EventsimError("it is empty")
+            if len(sheets) > 1:  # a sheet of notes holds no spikes
+                sheets = {key: sheet for key, sheet in sheets.items() if _has_numbers(sheet)} or sheets
             if len(sheets) > 1:
                 raise EventsimError(f"it has the sheets {', '.join(sheets)}; choose one with `variable`")
             (sheet,) = sheets.values()

@@ -39,14 +39,14 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         chosen = set(f"{reading.time_column},{reading.unit_column}".casefold().split(","))
         return len(names) > 1 and (bool(roles & {"time", "unit", "x"}) or bool(chosen & set(map(str.casefold, names))))
 
-    numbered = all(name.isdecimal() for name in f"{reading.time_column},{reading.unit_column}".split(","))
+    is_bare = reading.columns or all(
+        name.isdecimal() for name in f"{reading.time_column},{reading.unit_column}".split(",")
+    )
     try:
-        table = TextTable(
-            path, None if numbered or reading.columns else is_header, False, reading.variable, reading.columns
-        )
+        table = TextTable(path, None if is_bare else is_header, False, reading.variable, reading.columns)
     except NoHeaderError as error:
         raise EventsimError(f"{error}. {COLUMNS_NEEDED}") from None
-    if reading.columns and table.above and (size := re.fullmatch(r"\W*(\d+)\W+(\d+)\W*", table.above[0])):
+    if is_bare and table.above and (size := re.fullmatch(r"\W*(\d+)\W+(\d+)\W*", table.above[0])):
         if not {"x", "y"} <= {Heading.of(name).role for name in table.names}:
             raise EventsimError(f"the row {table.above[0]!r} does not have the table's {len(table.names)} cells")
         reading = reading.replace(sensor=reading.sensor or (int(size[1]), int(size[2])))

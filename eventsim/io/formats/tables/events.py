@@ -21,6 +21,7 @@ from eventsim.io.formats.tables.cells import (
     bad_cell,
     is_blank,
     is_text,
+    small_indices,
     stored_numbers_in,
     whole_numbers_in,
 )
@@ -116,11 +117,23 @@ class _UnitEvents:
         self._units = Roster()  # (population, ..., unit)
         self._places = np.zeros((0, 2), np.int64)  # of each: its population, and its code there
         self._names = Roster()
+        self._code_of = np.zeros(0, np.int32)  # by id, where units are small whole numbers; -1 until one occurs
 
     def times(self, ticks: NDArray[Any], rate: float) -> NDArray[np.float64]:
         return in_milliseconds(ticks, rate)
 
-    def codes(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
+    def codes(self, rows: pa.RecordBatch) -> NDArray[Any]:
+        is_alone = len(self._roles.key("unit")) == 1 and "population" not in self._roles.of
+        if not is_alone or (ids := small_indices(rows[self._roles.of["unit"]])) is None:
+            return self._codes_by_name(rows)
+        if (more := int(ids.max()) + 1 - len(self._code_of)) > 0:
+            self._code_of = np.append(self._code_of, np.full(more, -1, np.int32))
+        if (codes := self._code_of.take(ids)).min() < 0:
+            new = codes < 0
+            self._code_of[ids[new]] = codes[new] = self._codes_by_name(rows.filter(new))
+        return codes
+
+    def _codes_by_name(self, rows: pa.RecordBatch) -> NDArray[np.int64]:
         population = [self._roles.of["population"]] if "population" in self._roles.of else []
         codes = key_codes(rows, [*population, *self._roles.key("unit")], self._units)
         new = []
@@ -131,8 +144,10 @@ class _UnitEvents:
         return codes
 
     def add(self, times: NDArray[Any], codes: NDArray[Any], samples: NDArray[Any], amplitudes: Any) -> None:
+        if len(self._names) == 1:  # so the codes are its own
+            return self._populations.declare(self._names.keys[0])[0].add(times, codes, samples, amplitudes)
         for i, name in enumerate(self._names.keys):
-            own = slice(None) if len(self._names) == 1 else self._places[codes, 0] == i
+            own = self._places[codes, 0] == i
             graded = None if amplitudes is None else amplitudes[own]
             self._populations.declare(name)[0].add(times[own], self._places[codes[own], 1], samples[own], graded)
 

@@ -167,7 +167,7 @@ def _numbers_the_columns(cells: list[str], below: list[str], reading: Reading) -
     else:
         steps_back = any(cells[k] and int(cells[k]) > time for k, time in fractions.items())
         is_header, may_be = steps_back or (is_unlike and numbers[0] == 0), is_unlike
-    is_header |= counts_up and cells[0] == "" and below[0] == "0"
+    is_header |= counts_up and cells[0] == "" and (below[0] == "0" or not NUMBER.fullmatch(below[0] or "1"))
     if may_be and not is_header:
         raise EventsimError(
             f"its first line, {', '.join(cells[:8])}, may number the columns or be data; "

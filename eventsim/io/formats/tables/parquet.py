@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.parquet
 
 from eventsim._base.atomic import atomic
+from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
 from eventsim.data.outofcore import spool
 from eventsim.data.spikes import Spikes
@@ -23,6 +24,8 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
         batches = file.iter_batches(spool.BLOCK_EVENTS, use_threads=False)
         if manifest := (file.metadata.metadata or {}).get(KEY.encode()):
             return read_export(batches, Manifest(manifest, reading))
+        if reading.is_wide:
+            raise EventsimError("Parquet is read with a row per spike; save a column per unit or sample as CSV")
         names = renamed(file.schema_arrow.names, reading.columns)
         return read_events(names, (rows.rename_columns(names) for rows in batches), reading)
 

@@ -257,7 +257,7 @@ def _is_title(cells: list[str], usual: list[str], is_first: bool) -> bool:
     if is_first and len(usual) > 3 and re.fullmatch(r"[1-9]\d+ [1-9]\d+", " ".join(cells)):
         return True  # a sensor's width and height
     starts_otherwise = bool(NUMBER.fullmatch(usual[0])) and not re.match(r"[-+.]?\d", cells[0])
-    return not n_numbers or (starts_otherwise and 2 * n_numbers <= len(cells))
+    return not n_numbers or (starts_otherwise and 2 * n_numbers < len(cells) + (len(cells) != len(usual)))
 
 
 class NoHeaderError(EventsimError):
