@@ -48,6 +48,10 @@ class Collector:
         self.highest_unit = max(self.highest_unit, int(highest))
         self._store(times, units, samples, amplitudes)
 
+    def expect(self, n_events: int) -> None:
+        """Say beforehand how many events are likely to come, which makes gathering them quicker."""
+        self._sorter.expect(n_events)
+
     def as_graded(self) -> Collector:
         """A collector with the same events, each of amplitude 1, that takes graded ones too."""
         graded = Collector(graded=True)

@@ -31,6 +31,9 @@ class Sorter:
         if self._n_pending >= spool.BLOCK_EVENTS:
             self._flush()
 
+    def expect(self, n_rows: int) -> None:
+        self._spool.reserve(n_rows, times=np.float64, units=np.uint32)
+
     def finish(self) -> Spool:
         """All rows in order."""
         self._flush()

@@ -21,6 +21,8 @@ BLOCK_EVENTS = 2**19
 HELD_EVENTS = 2**21
 """Events that a spool keeps in memory."""
 
+_MOST_RESERVED = 2**28
+
 _folder: ContextVar[Path | None] = ContextVar("scratch folder", default=None)
 _spilling: ContextVar[bool] = ContextVar("spilling", default=True)
 _seeking = threading.Lock()
@@ -48,14 +50,24 @@ class Spool:
         self.length = 0
         self._parts: dict[str, list[NDArray[Any]]] = {}
         self._files: dict[str, Any] = {}
+        self._room: Columns = {}
 
     @property
     def spilled(self) -> bool:
         return bool(self._files)
 
+    def reserve(self, n_rows: int, **types: type) -> None:
+        """Make room for so many rows of these columns, if they stay in memory. That spares joining their parts."""
+        if not self.length and n_rows <= _MOST_RESERVED and not _spilling.get():
+            self._room = {name: np.empty(n_rows, kind) for name, kind in types.items()}
+
     def append(self, columns: Columns) -> None:
         for name, column in columns.items():
-            self._parts.setdefault(name, []).append(column)
+            if name in self._room and (end := self.length + len(column)) <= len(room := self._room[name]):
+                room[self.length : end] = column
+                self._parts[name] = [room[:end]]
+            else:
+                self._parts.setdefault(name, []).append(column)
         self.length += length_of(columns)
         if self.spilled or (self.length > HELD_EVENTS and _spilling.get()):
             try:

@@ -130,7 +130,9 @@ def read_table(table: Table, arrays: Arrays, reading: Reading) -> Spikes | Log:
                 yield pa.record_batch(list(map(_native, columns.values())), list(columns))
                 advance(len(block[0]))
 
-    return read_events([*names, *constants], batches(), reading, stated_rate=stated_rate(table, time, arrays))
+    return read_events(
+        [*names, *constants], batches(), reading, stated_rate=stated_rate(table, time, arrays), n_rows=table.length
+    )
 
 
 def _time_among(names: Sequence[str], reading: Reading) -> str | None:

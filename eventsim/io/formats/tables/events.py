@@ -39,15 +39,16 @@ def read_events(
     reading: Reading,
     decimal_comma: Callable[[str], bool] = lambda name: False,
     stated_rate: float | None = None,
+    n_rows: int = 0,
 ) -> Spikes | Log:
-    """The spikes of a table that someone else wrote. ``stated_rate`` is the ticks in a second, if the file says."""
+    """The spikes of a table that someone else wrote. Its file may tell the ticks in a second, and ``n_rows``."""
     roles = roles_in(names, reading)
     time = roles.of["time"]
     is_sonata = time == "timestamps" and roles.of.get("unit") == "node_ids" and reading.given_rate is None
     rate = reading.ticks_per_second(stated_rate or (1000.0 if is_sonata else Heading.of(time).per_second))
     commas = {role: decimal_comma(roles.of[role]) for role in ("time", "amplitude") if role in roles.of}
     samples, watches, counts = Samples(roles), list(map(Watch, roles.unused)), _Counts(roles.of.get("count"))
-    target = _SensorEvents(roles.of, reading) if "x" in roles.of else _UnitEvents(roles, reading)
+    target = _SensorEvents(roles.of, reading, n_rows) if "x" in roles.of else _UnitEvents(roles, reading, n_rows)
     last = (np.inf, -1)
     for rows in batches:
         codes = samples.codes(rows)
@@ -111,9 +112,11 @@ class _Counts:
 
 
 class _UnitEvents:
-    def __init__(self, roles: Roles, reading: Reading) -> None:
+    def __init__(self, roles: Roles, reading: Reading, n_rows: int) -> None:
         self._roles = roles
         self._populations = Populations(reading, "amplitude" in roles.of)
+        if "population" not in roles.of:
+            self._populations.declare("spikes")[0].expect(n_rows)
         self._units = Roster()  # (population, ..., unit)
         self._places = np.zeros((0, 2), np.int64)  # of each: its population, and its code there
         self._names = Roster()
@@ -163,9 +166,10 @@ class _UnitEvents:
 class _SensorEvents:
     """Without samples the table is a camera's recording, and starts at its first event like any other."""
 
-    def __init__(self, roles: dict[str, str], reading: Reading) -> None:
+    def __init__(self, roles: dict[str, str], reading: Reading, n_rows: int) -> None:
         self._roles = roles
         self._pixels, self._importer = Pixels(reading.sensor), Importer(reading.start, "amplitude" in roles)
+        self._importer.expect(n_rows)
         self._rebased = "sample" not in roles and reading.start is None
         self._zero: Any = None  # the tick of the first row
         self._origin = 0.0
