@@ -307,6 +307,6 @@ if __name__ == "__main__":
         if arguments.what == "speed":
             speed(Path(scratch), arguments.nmnist)
         elif arguments.what == "arrays":
-            arrays(Path(scratch), arguments.events or [0.1, 1, 5])
+            arrays(Path(scratch), arguments.events or [0.1, 5])
         else:
             memory(Path(scratch), arguments.events or [10, 100], arguments.to, arguments.source)

@@ -70,9 +70,10 @@ def _for_folder(path: Path) -> Options | None:
     guesses = [options for name in names[:_FILES] if (options := options_for(path / name))]
     if not guesses:
         return None
-    options = max(guesses, key=lambda options: sum(options.keys() == other.keys() for other in guesses))
-    if starts := [guess["start"] for guess in guesses if "start" in guess]:
-        options["start"] = min(starts)
+    starts = [guess.pop("start", 0) for guess in guesses]
+    options = max(guesses, key=guesses.count)
+    if start := min(start for start, guess in zip(starts, guesses, strict=True) if guess == options):
+        options["start"] = start
     if "/" in names[0] or "label" in options:
         return options
     suffix, prefixes = Path(names[0]).suffix, {name.partition("_")[0] for name in names}

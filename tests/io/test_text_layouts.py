@@ -118,6 +118,8 @@ def test_lines_with_a_label_and_lines_as_units(read):
         ("1,5\n2\n", "decimals or separate"),
         ("Monday\n\n1 2\n", "silent sample or only a gap"),
         ("1 2\r\r\n3\r\r\n", "doubled"),
+        ("0.5ms 2ms\n1 2\n", "line 1 needs plain numbers"),
+        ("a1 a2\n5ms 2ms\n", "line 2 needs plain numbers"),
         ("a 1 2\nb 3\n", "line 1 needs plain numbers"),
         ("trial,first,second\n1,0.5,2\n", "ignore_columns='trial'"),
         ("0 1 0 0 1 0 1\n", "`raster`"),
@@ -140,8 +142,16 @@ def test_files_of_trials_by_label_and_unit(tmp_path):
         es.read(tmp_path, rows="sample", pattern="{label}_{unit}.txt", time_unit="ms")
 
 
-def test_real_lines_of_trials(shared):
+def test_a_file_per_trial_may_be_empty(tmp_path):
+    for name, text in {"a_1": "1\n2\n", "a_2": "", "b_1": "4\n"}.items():
+        saved(tmp_path / f"{name}.txt", text)
+    spikes = es.read(tmp_path, pattern="{label}_{sample}.txt", time_unit="ms")
+    assert (spikes.counts.tolist(), spikes.labels.tolist()) == ([2, 0, 1], list("aab"))
+
+
+def test_real_lines_of_trials(shared, cli):
     folder = shared / "data" / "formats" / "trial_lines"
+    assert "--rows sample --time-unit ms --start -2000 --pattern '{label}.txt'" in cli("info", folder).err
     spikes = es.read(folder, rows="sample", pattern="{label}.txt", time_unit="ms", start=-2000)
     assert (len(spikes), spikes.n_events, np.sum(spikes.counts == 0), len(set(spikes.labels))) == (30, 427, 1, 6)
     assert [spikes.times.min() - 2000, spikes.times.max() - 2000] == pytest.approx([-1900.55, 11700.65], abs=0.001)

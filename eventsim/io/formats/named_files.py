@@ -42,7 +42,7 @@ def read(path: Path, reading: Reading) -> Spikes:
     with progress_bar("reading", len(files)) as advance:
 
         def part(file: Path) -> Spikes:
-            is_times = has_units and file.suffix.lower() not in BINARY_SUFFIXES
+            is_times = (has_units or not file.stat().st_size) and file.suffix.lower() not in BINARY_SUFFIXES
             source = formats.FORMATS["times"] if is_times else formats.recognise(file, each_file)
             spikes = formats.one_population(source.read(file, each_file), file)
             advance(1)

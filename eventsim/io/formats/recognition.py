@@ -109,7 +109,7 @@ def _holds_arrays_side_by_side(folder: Path, reading: Reading) -> bool:
     if reading.variable is not None:
         wanted = re.split(r"[,./]", reading.variable.strip("/"))[0]
         return any(path.name.partition(".")[0] == wanted for path in files)
-    if n_others > len(files) or reading.raster == "time":
+    if n_others >= len(files) or reading.raster == "time":
         return False
     with errors_naming(folder):
         return any(array.is_vector and not array.dtype.names for array in map(array_in_file, files))

@@ -42,7 +42,7 @@ class Array:
 
     @classmethod
     def of(cls, name: str, values: NDArray[Any]) -> Array:
-        return cls(name, values.shape, values.dtype, lambda box: values[*box, ...], values.flags.fnc)
+        return cls(name, values.shape, values.dtype, lambda box: values[box] if box else values, values.flags.fnc)
 
     @classmethod
     def of_cells(cls, name: str, cells: Sequence[Any], shape: tuple[int, ...]) -> Array:

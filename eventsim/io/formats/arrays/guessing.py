@@ -43,7 +43,7 @@ def likely_time_unit(times: NDArray[Any], is_camera: bool = False) -> Options:
     times = np.sort(times[np.isfinite(times)].astype(float))
     if is_camera:
         return {"time_unit": "s" if (times % 1).any() else "ns" if times.max(initial=0) > 1e17 else "us"}
-    gap = np.median(gaps) if len(gaps := np.diff(np.unique(times))) else 1.0
+    gap = np.mean(gaps) if len(gaps := np.diff(np.unique(times))) else 1.0
     return {"time_unit": "s" if gap < 3 and (times % 1).any() and times[-1] < 1e5 else "ms" if gap < 2000 else "us"}
 
 
@@ -166,8 +166,9 @@ def _for_vectors(array: Array, others: Sequence[Array]) -> Options | None:
     for layout in sorted(lines, key=lambda layout: array.shape[layout == "columns"]):
         if all(rises(line[line != 0]) for line in lines[layout]):
             label = _label_for(array.shape[layout == "columns"], others)
+            longest = max(lines[layout], key=lambda line: np.count_nonzero(np.nan_to_num(line)))
             role = {layout: "sample", "label": label} if label else {layout: role_by_name(array)}
-            return role | _time_unit(array, np.append(lines[layout][0], np.nanmin(head, initial=0)))
+            return role | _time_unit(array, np.append(longest, np.nanmin(head, initial=0)))
     return None
 
 

@@ -12,7 +12,7 @@ from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SAMPLES
 from eventsim.data.account import note_columns
 from eventsim.data.log import Log
-from eventsim.data.outofcore.numbering import name_array
+from eventsim.data.outofcore.numbering import name_array, natural_key
 from eventsim.data.spikes import Spikes
 from eventsim.io.formats.arrays import vectors
 from eventsim.io.formats.arrays.array import Array, Arrays, listing, near
@@ -32,12 +32,12 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
     with opened(path) as arrays:
         scope, is_listed = _chosen(arrays, reading.variable)
         if not reading.is_wide and (table := _table_in(scope, is_listed, reading)):
-            data, used = read_table(table, arrays, reading), list(table.members)
-            is_passed_over = len(table.members) == 1  # the table reader tells of unused columns
+            data, used = read_table(table, arrays, reading), [*table.members, *(a for a in scope if a.size == 1)]
+        elif reading.raster:
+            data, used = _read_raster(scope, arrays, reading)
         else:
-            data, used = (_read_raster if reading.raster else _read_vectors)(scope, is_listed, arrays, reading)
-            is_passed_over = True
-        others = [array.name for array in scope if array not in used and (is_passed_over or array.size > 1)]
+            data, used = _read_vectors(scope, is_listed, arrays, reading)
+        others = sorted((array.name for array in set(scope) - set(used)), key=natural_key)
         if others:
             note_columns({"arrays not used": ", ".join(others[:12]) + (", ..." if others[12:] else "")})
         return data
@@ -68,7 +68,7 @@ def _chosen(arrays: Arrays, variable: str | None) -> tuple[list[Array], bool]:
         members = [array for key, array in arrays.items() if f"{key}/".startswith(f"{name}/") or not name]
         if not members:
             raise EventsimError(f"it has no array or group {name!r}. Its arrays: {listing(list(arrays.values()))}")
-        chosen += [array for array in members if array not in chosen]
+        chosen = list(dict.fromkeys([*chosen, *members]))
     return chosen, len(chosen) == len(names) and all(n in arrays or n.replace(".", "/") in arrays for n in names)
 
 
@@ -108,7 +108,7 @@ def _table_in(scope: list[Array], is_listed: bool, reading: Reading) -> Table | 
     return Table(tables[0], reading) if tables else None
 
 
-def _read_raster(scope: list[Array], _: bool, arrays: Arrays, reading: Reading) -> tuple[Spikes, list[Array]]:
+def _read_raster(scope: list[Array], arrays: Arrays, reading: Reading) -> tuple[Spikes, list[Array]]:
     roles = reading.raster.split(",")
     found = [array for array in scope if axes_in(array, len(roles)) and not _is_label(array, reading)]
     if len(found) > 1:  # a MATLAB vector has two axes too

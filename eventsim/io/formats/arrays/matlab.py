@@ -79,7 +79,9 @@ def _from_hdf5(name: str, node: Any, file: h5py.File) -> Node:
         if "MATLAB_sparse" in marks:
             from scipy.sparse import csc_array
 
-            values, rows, starts = (array_of(node[k], name).whole() if k in node else [] for k in ("data", "ir", "jc"))
+            values, rows, starts = (
+                array_of(node[key], name).whole() if key in node else np.zeros(0) for key in ("data", "ir", "jc")
+            )
             shape = (int(node.attrs["MATLAB_sparse"]), len(starts) - 1)
             return _sparse(name, csc_array((values, np.array(rows, np.int64), np.array(starts, np.int64)), shape))
         return {key: _from_hdf5(f"{name}/{key}", node[key], file) for key in node}

@@ -83,11 +83,11 @@ class Grid:
             values = [
                 cell for k, cell in enumerate(cells, 1) if k not in text_columns and cell.casefold() not in MISSING
             ]
-            if not values or _is_mostly_numbers(values):
+            if not values or _looks_like_data(values):
                 has_header = skipped and len(_without_trailing_blanks(rows[skipped - 1])) >= len(cells)
                 return i + 1 if not has_header and _numbers_the_columns(cells, below, self._reading) else skipped
             skipped = i + 1
-        return skipped
+        return skipped if len(rows) < 2 else min(rows) + 1  # without numbers, all but a header is refused
 
     def _take_header(self, header: list[str] | None) -> None:
         """Set aside the columns that hold no times or counts. Those that might be either are asked about."""
@@ -146,8 +146,11 @@ def _without_trailing_blanks(cells: list[str]) -> list[str]:
     return cells[: max((k for k, cell in enumerate(cells, 1) if cell), default=0)]
 
 
-def _is_mostly_numbers(cells: list[str]) -> bool:
-    return bool(cells) and 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells[:50]) >= len(cells[:50])
+def _looks_like_data(cells: list[str]) -> bool:
+    """Generously: a damaged line must be refused, and not be passed over as a title."""
+    some = cells[:50]
+    starts_with_a_number = NUMBER.fullmatch(some[0]) or re.fullmatch(r"\W*\d*[.,]\d+\D*", some[0])
+    return bool(starts_with_a_number) or 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in some) >= len(some)
 
 
 def _numbers_the_columns(cells: list[str], below: list[str], reading: Reading) -> bool:
