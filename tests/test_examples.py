@@ -139,6 +139,11 @@ def test_microcircuit(example):
     assert is_drawn("microcircuit.png")
 
 
+def test_f_i_curve(example):
+    assert example("f_i_curve") == pytest.approx((235.63, 111.41), abs=0.1)  # Brian2 at a step of 1 µs
+    assert is_drawn("f_i_curve.png")
+
+
 def test_choose_a_step(example):
     report = example("choose_a_step")
     assert report.reference["accuracy"] > 0.75  # chance is a quarter

@@ -9,17 +9,8 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = (
-    "getting-started",
-    "model",
-    "learning",
-    "pictures",
-    "large-jobs",
-    "file-format",
-    "exactness",
-    "comparing",
-    "chips",
-)
+PAGES = ("getting-started", "model", "plasticity", "learning", "pictures", "large-jobs", "file-format", "exactness")
+PAGES += ("comparing", "chips")
 
 
 @pytest.fixture
