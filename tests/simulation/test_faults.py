@@ -14,6 +14,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV
 
 import eventsim as es
+from eventsim.comparison.tables import distances
 from eventsim.simulation import shards
 from eventsim.simulation.running import Simulation
 
@@ -163,7 +164,7 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_dies(cli, folder, 
             remote = es.compare(gridded, spikes[0], [5, 2, 1], client=client)
         local = es.compare(gridded, spikes[0], [5, 2, 1])
         assert sum(task["key"].startswith("_call") for task in tasks.data) == 4  # three steps and the exact run
-        assert (remote.distances(), remote.on_grid) == (local.distances(), local.on_grid)
+        assert (distances(remote), remote.on_grid) == (distances(local), local.on_grid)
         search = GridSearchCV(es.Tempotron(max_epochs=3, random_state=0), {"tau_m": [0.01, 40.0]}, cv=2, n_jobs=-1)
         with joblib.parallel_config("dask", client=client), distributed.get_task_stream(client) as tasks:
             assert search.fit(spikes, spikes.labels).best_params_ == {"tau_m": 40.0}
