@@ -16,6 +16,7 @@ nav:
       - switching.md
   - Data:
       - data-formats.md
+      - tables-and-arrays.md
       - pictures.md
       - large-jobs.md
   - Steps and chips:
@@ -61,7 +62,7 @@ plugins:
             filters:  # leave out what only the backends and the classifiers call
               - "!^_"
               - "!^(facts|response|naming|pieces_of|stored_scores|state|from_state|readout_for|check_labels)$"
-              - "!^(check_size|counts_each_neuron|to_neurons|needs_spikes|shared_rows|reached|is_recurrent)$"
+              - "!^(check_size|counts_each_neuron|to_neurons|needs_spikes|shared_rows|reached|is_recurrent|plastic|plastic_weights|with_plastic_weights)$"
               - "!^(numbers|arrays|reset_kind|leak_rate|current_rate|current_gain|jump_gain)$"
             heading_level: 3
             inherited_members: true

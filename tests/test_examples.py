@@ -156,3 +156,17 @@ def test_from_snntorch(example):
     assert found["same decision"] == found["recordings"]
     assert found["accuracy here"] > found["accuracy of the commonest class"] + 0.15
     assert found["report"].rows[1]["decisions_changed"] > found["report"].rows[0]["decisions_changed"]
+
+
+def test_competing_synapses(example):
+    ours, brian2 = example("competing_synapses")
+    assert min(ours[0], ours[-1]) > 2 * ours[3:7].mean()  # two peaks
+    np.testing.assert_allclose(ours, brian2, atol=0.05)
+    assert is_drawn("competing_synapses.png")
+
+
+def test_hidden_pattern(example):
+    hits, false_alarms = example("hidden_pattern")
+    assert hits > 0.95
+    assert false_alarms < 0.02
+    assert is_drawn("hidden_pattern.png")

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from eventsim._base.checks import checked_time, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES, MAX_VOLTAGES
+from eventsim.backends.learned import Learned
 from eventsim.data.log import Voltages
 from eventsim.data.spikes import Spikes
 from eventsim.model.network import Network
@@ -27,6 +28,8 @@ class Settings:
     keep: Iterable[str] | None = None
     record: Mapping[str, ArrayLike] | Iterable[str] | None = None
     record_times: ArrayLike | None = None
+    record_weights: ArrayLike | None = None
+    carry_weights: bool = False
     max_spikes: int = MAX_SPIKES
     threads: int | None = None
     seed: int = 0
@@ -44,13 +47,16 @@ class Settings:
 
 @dataclass(frozen=True)
 class Request:
-    """Whose spikes to return, whose voltages to record and when, the spike budget of one sample, and the seed."""
+    """Whose spikes to return, what to record and when, the spike budget of one sample, and the seed."""
 
     keep: tuple[str, ...]
     record: dict[str, NDArray[np.int64]]
     record_times: NDArray[np.float64]
     max_spikes: int
     seed: int
+    weight_times: NDArray[np.float64]
+    carries_weights: bool
+    n_plastic: int
 
     @classmethod
     def of(cls, network: Network, settings: Settings) -> "Request":
@@ -65,25 +71,28 @@ class Request:
             chosen[name] = neurons.astype(np.int64)
         if bool(chosen) != (record_times is not None):
             raise EventsimError("to record voltages, give both record (the neurons) and record_times")
-        times = np.array(() if record_times is None else record_times, np.float64, ndmin=1)
-        if len(times) and not (times.ndim == 1 and np.isfinite(times).all() and np.diff(times, prepend=0).min() >= 0):
-            raise EventsimError("record_times must be a flat array of ascending times from 0 on")
+        if not network.plastic and (settings.record_weights is not None or settings.carry_weights):
+            raise EventsimError("`record_weights` and `carry_weights` need a connection with `plasticity`")
         if not keep:
             raise EventsimError("keep must name at least one population")
         return cls(
             tuple(name for name in network.populations if name in keep),
             chosen,
-            times,
+            _ascending("record_times", record_times),
             int(settings.max_spikes),
             int(settings.seed),
+            _ascending("`record_weights`", settings.record_weights),
+            bool(settings.carry_weights),
+            sum(network.connections[k].values.size for k in network.plastic),
         )
 
     def check_room(self, n_samples: int) -> None:
         count = n_samples * len(self.record_times) * sum(map(len, self.record.values()))
-        if count > MAX_VOLTAGES:
-            raise EventsimError(
-                f"{count:,} recorded voltages are past the limit of {MAX_VOLTAGES:,}; record fewer of them"
-            )
+        for name, each in {"voltages": count, "weights": n_samples * len(self.weight_times) * self.n_plastic}.items():
+            if each > MAX_VOLTAGES:
+                raise EventsimError(
+                    f"{each:,} recorded {name} are past the limit of {MAX_VOLTAGES:,}; record fewer of them"
+                )
 
 
 class Activity(NamedTuple):
@@ -95,6 +104,7 @@ class Activity(NamedTuple):
     voltages: dict[str, Voltages]
     counts: dict[str, Any] | None = None
     """What a chip has counted, by name and population."""
+    learned: Learned | None = None
 
 
 class Backend(Protocol):
@@ -107,8 +117,18 @@ class Backend(Protocol):
 
     def __init__(self, network: Network, request: Request, settings: Settings) -> None: ...
 
-    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
-        """The activity in consecutive batches, at least one. ``first`` is the first sample's index in the data."""
+    def run(self, spikes: Spikes, first: int = 0, weights: Any = None) -> Iterator[Activity]:
+        """The activity in consecutive batches, at least one.
+
+        `first` is the first sample's index in the data, and `weights` replace the network's plastic ones.
+        """
+
+
+def _ascending(name: str, given: ArrayLike | None) -> NDArray[np.float64]:
+    times = np.array(() if given is None else given, np.float64, ndmin=1)
+    if len(times) and not (times.ndim == 1 and np.isfinite(times).all() and np.diff(times, prepend=0).min() >= 0):
+        raise EventsimError(f"{name} must be a flat array of ascending times from 0 on")
+    return times
 
 
 def _known(network: Network, names: Iterable[str]) -> list[str]:

@@ -31,6 +31,9 @@ def run(
         list[str] | None, typer.Option(metavar="POPULATION", help="Record the voltages of these.")
     ] = None,
     record_every: Annotated[float, typer.Option(help="Milliseconds between recorded voltages.")] = 1.0,
+    carry_weights: Annotated[
+        bool, typer.Option("--carry-weights", help="Let plastic weights go on from each sample to the next.")
+    ] = False,
     max_spikes: Annotated[int, typer.Option(help="The budget of one population in one sample.")] = MAX_SPIKES,
     threads: Annotated[int | None, typer.Option(help="For the event backend. Default: one per core.")] = None,
     seed: Seed = 0,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from eventsim.data.shaping.units import side_by_side
 from eventsim.data.spikes import Spikes, offsets_of
@@ -43,10 +44,10 @@ class Isolated:
         margins = (self._starts[place], self._starts[-1] - self._starts[place + 1])
         if not any(margins):
             return replace(connection, source=INPUT)
-        if connection.is_sparse or connection.convolution:
-            sparse = connection.csr()
-            stored = (sparse.data, sparse.indices, np.pad(sparse.indptr, margins, mode="edge"))
-            return replace(connection, source=INPUT, weights=type(sparse)(stored, (self._starts[-1], sparse.shape[1])))
+        if connection.is_sparse or connection.convolution or connection.plasticity:  # whose zeros would be synapses
+            starts, targets, weights, delay = connection.synapses()
+            stored, shape = (weights, targets, np.pad(starts, margins, "edge")), (self._starts[-1], connection.shape[1])
+            return replace(connection, source=INPUT, weights=csr_array(stored, shape), delay=delay)
         weights = connection.values
         delay = np.pad(connection.delay, (margins, (0, 0))) if np.ndim(connection.delay) else connection.delay
         return replace(connection, source=INPUT, weights=np.pad(weights, (margins, (0, 0))), delay=delay)

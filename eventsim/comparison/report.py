@@ -74,6 +74,7 @@ class Report(Findings):
         ]
         if has_layers or self.chaotic or "isolated" in first:
             parts.append(tables.aligned(tables.by_population(self)))
+        parts.append(tables.aligned(tables.weights(self)))
         if self.is_sweep:
             parts.append("In one inference:\n" + tables.aligned(tables.costs(self)))
             parts.append(tables.aligned(tables.costs_by_population(self)) if has_layers else "")

@@ -20,6 +20,7 @@ from eventsim.comparison.report import Report
 from eventsim.comparison.sweep import EXACT, USUAL_WINDOW, Run, Sweep, default_steps, window_at
 from eventsim.comparison.tally import Tally, log_figures, spike_figures
 from eventsim.comparison.tolerance import Row, Tolerance
+from eventsim.comparison.weights import weight_figures
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
 from eventsim.model.network import Model, Network, as_network
@@ -114,7 +115,7 @@ def compare(
     rows = [
         _row(each, window_at(window, run.dt, standard.dt), fact, n_samples)
         | cost_figures(each["cost"], n_samples, prices)
-        | {"is_reference": run == standard}
+        | {"is_reference": run == standard, "weights": weight_figures(network, each["weights"])}
         for each, run, fact in zip(tally["runs"], runs, facts, strict=True)
     ]
     for row in rows if standard.dt else ():

@@ -16,6 +16,7 @@ from eventsim.comparison.costs import tally_costs
 from eventsim.comparison.layers import Isolated
 from eventsim.comparison.reference import tally_reference
 from eventsim.comparison.tally import Tally, combined, tally_logs, tally_spikes
+from eventsim.comparison.weights import final_weights, tally_weights
 from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
 from eventsim.io.damage import errors_naming
@@ -127,7 +128,7 @@ class Sweep:
             return 1
         busiest = self.simulation(EXACT).run(shard[shard.counts.argmax()])
         fired = sum(spikes.n_events for spikes in busiest.values())
-        return min(max(_BATCH_SPIKES // (fired + 1), 1), _BATCH_SAMPLES)
+        return min(max(_BATCH_SPIKES // (fired + len(self.network.plastic_weights) + 1), 1), _BATCH_SAMPLES)
 
     def _tally_batch(self, batch: Spikes, first: int, on_grid: bool) -> Tally:
         reference, own_cost = self._costed(self.reference, batch, first)
@@ -142,7 +143,8 @@ class Sweep:
             for layer, spikes in zip(layers, inputs, strict=True):
                 own = without_latency(self.simulation(run, layer.network).run(spikes, first))
                 alone |= {name: tally_spikes(reference[name], own[name], *scales) for name in own}
-            tally["runs"].append(tally_logs(reference, log, *scales) | {"cost": cost, "isolated": alone})
+            more = {"cost": cost, "isolated": alone, "weights": tally_weights(self.network, reference, log)}
+            tally["runs"].append(tally_logs(reference, log, *scales) | more)
         if on_grid and (grid := self.network.grid):
             snapped = batch.snapped(grid)
             exact, clocked = (self._ordered(self.simulation(run).run(snapped, first)) for run in (EXACT, Run(grid)))
@@ -150,7 +152,7 @@ class Sweep:
         return tally
 
     def _costed(self, run: Run, batch: Spikes, first: int) -> tuple[Log, Tally]:
-        simulation, began = self.simulation(run), time.perf_counter()
+        simulation, began = self.simulation(run, **final_weights(self.network)), time.perf_counter()
         log = simulation.run(batch, first)
         cost = tally_costs(simulation.network, batch, log, time.perf_counter() - began)
         return self._ordered(without_latency(log)), cost

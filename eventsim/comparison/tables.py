@@ -86,6 +86,19 @@ def saturations(found: Findings) -> Table:
     return [["population", "step ms", "bits", *kinds], *lines] if lines else []
 
 
+def weights(found: Findings) -> Table:
+    """How far the plastic weights end from the reference's, beside how far those have moved. Empty without any."""
+    names = ("mean_difference", "largest_difference", "mean_change")
+    lines = [
+        [each["name"], _run(found, row)[0], *(_cell(each[name]) for name in names)]
+        for row in found.rows
+        for each in row.get("weights", ())
+    ]
+    return (
+        [["plastic weights", "step ms", "mean difference", "largest", "mean change learned"], *lines] if lines else []
+    )
+
+
 def aligned(table: Table) -> str:
     table = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

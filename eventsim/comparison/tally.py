@@ -64,7 +64,7 @@ def combined(earlier: Tally, later: Tally) -> Tally:
             return ours or (theirs and Divergence(theirs[0] + earlier["n_samples"], *theirs[1:]))
         if isinstance(ours, list):
             return [add(*pair) for pair in zip(ours, theirs, strict=True)]
-        return max(ours, theirs) if key == "largest_shift" else ours + theirs
+        return max(ours, theirs) if key in ("largest_shift", "largest_apart") else ours + theirs
 
     return dict(add(earlier, later))
 

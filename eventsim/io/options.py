@@ -43,7 +43,7 @@ class ReadOptions(TypedDict, total=False):
 
     A format is refused the facts that it has no use for. Shaping steps, from `units` on, apply in this order.
 
-    Args:
+    Attributes:
         time_unit: `"s"`, `"ms"`, `"us"` or `"ns"`, where the file does not state it.
         rate: in Hz, for times that count samples or steps, or for the bins of a raster.
         start: the time, in ms on the source's clock, at which samples begin. Of a raster, that of its first bin.

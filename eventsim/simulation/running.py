@@ -39,6 +39,8 @@ def simulate(
     keep: Iterable[str] | None = None,
     record: Mapping[str, ArrayLike] | Iterable[str] | None = None,
     record_times: ArrayLike | None = None,
+    record_weights: ArrayLike | None = None,
+    carry_weights: bool = False,
     max_spikes: int = MAX_SPIKES,
     threads: int | None = None,
     seed: int = 0,
@@ -61,6 +63,9 @@ def simulate(
         keep: the populations whose spikes the log holds. By default all.
         record: the neurons whose voltage to record, as `{population: indices}` or as names of whole populations.
         record_times: `[time]` in ms, ascending. The clocked backend gives the end of the step that holds each.
+        record_weights: `[time]` in ms, ascending: when in each sample to record the plastic weights, for `log.weights`.
+        carry_weights: let each sample start from the plastic weights that the one before ended with. They then run in
+            order, in this process.
         max_spikes: the most spikes that one population may fire in one sample.
         threads: for the event backend; by default one per core. The log does not depend on it.
         seed: of the Poisson background.
@@ -70,7 +75,8 @@ def simulate(
         client: a `dask.distributed.Client`, to spread shards of samples over its workers.
 
     Returns:
-        The spikes of each population, the readout's scores and decisions, and any voltages.
+        The spikes of each population, the readout's scores and decisions, any voltages, and the `network` with
+            its weights at the end.
 
     Example:
         >>> network = es.Network(1, {"out": es.Population(1)}, [es.Connection("input", "out", [[1.2]])])
@@ -83,7 +89,8 @@ def simulate(
     given = locals()
     simulation = Simulation(network, **{field.name: given[field.name] for field in fields(Settings)})
     spikes = simulation.accept(spikes)
-    return simulation.run(spikes) if client is None else joined(simulation.shards(spikes, client))
+    log = simulation.run(spikes) if client is None else joined(simulation.shards(spikes, client))
+    return log if log.network else log.replace(network=simulation.network)
 
 
 class Simulation:
@@ -116,6 +123,9 @@ class Simulation:
         } | self._backend.facts
         if bits is not None:
             self.facts["weight_bits"] = int(bits)
+        if self.network.plastic:
+            self.facts["carry_weights"] = self.request.carries_weights
+            self.facts["record_weights"] = self.request.weight_times.tolist()
         if any(population.backgrounds for population in self.network.populations.values()):
             self.facts["seed"] = self.request.seed
 
@@ -153,9 +163,11 @@ class Simulation:
         if latencies := self.facts.get("latency_ms"):
             spikes = run_on(spikes, max(latencies.values()))
         parts = [spikes] if duration is None else (batch.with_duration(duration) for batch in spikes.batches())
+        weights = None
         with progress_bar("Simulating", len(spikes)) as advance:
             for part in parts:
-                for activity in self._backend.run(part, first):
+                for activity in self._backend.run(part, first, weights):
+                    weights = activity.learned.last if activity.learned and self.request.carries_weights else None
                     log = self._decided(activity, readout)
                     advance(log.n_samples)
                     yield log
@@ -165,6 +177,8 @@ class Simulation:
         """As :meth:`batches`, on a Dask ``client`` if given, resuming from the shards in ``folder``."""
         from eventsim.io.native.spikes import open_native, write_batches
 
+        if self.request.carries_weights:
+            return self.batches(spikes)
         store = None
         if folder is not None:
             identity = (self.network, self.request, self.facts)
@@ -184,7 +198,16 @@ class Simulation:
         )
         stored = readout.population if readout.counts_each_neuron(population.size) else scores
         settings = self.facts | {"readout": json.loads(to_json(vars(readout)))} | (activity.counts or {})
-        return Log(activity.spikes, stored, readout.decide(scores), activity.voltages, settings)
+        log = Log(activity.spikes, stored, readout.decide(scores), activity.voltages, settings)
+        if activity.learned is None:
+            return log
+        (last, recorded), network = activity.learned, self.network
+        weights = {
+            k: recorded[..., own].reshape(*recorded.shape[:2], *network.connections[k].values.shape)
+            for k, own in network.plastic.items()
+            if len(self.request.weight_times)
+        }
+        return log.replace(network=network.with_plastic_weights(last), weights=weights)
 
 
 def joined(batches: Iterable[Log]) -> Log:

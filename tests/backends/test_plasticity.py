@@ -39,18 +39,20 @@ def by_pairs(c, sent, fired, end, dt=None):
         own = [(time + delay, size) for time, unit, size in sent if starts[unit] <= k < starts[unit + 1]]
         own = [(time, size) for time, size in own if time < end - 1e-9]
         arrivals, spikes = np.array([time for time, _ in own]), fired.times[fired.units == j]
-        events = own + [(time, None) for time in spikes]
+        last, events = -1, own + [(time, None) for time in spikes]
         for time, size in sorted(events, key=lambda event: event[0] + 1e-10 * (event[1] is None)):
             if size is None:
                 change = rule.a_plus * np.exp((arrivals[arrivals < time + 1e-10] - time) / rule.tau_plus).sum()
             else:
-                delivered.append((time, j, size * weights[k]))
+                if not (dt and delivered and abs(time - last) < 1e-9):  # a step's arrivals share a weight
+                    weight = weights[k]
+                delivered.append((last := time, j, size * weight))
                 change = -rule.a_minus * np.exp((spikes[spikes + 1e-10 < time] - time) / rule.tau_minus).sum()
             weights[k] = np.clip(weights[k] + change, rule.w_min, rule.w_max)
     return weights.reshape(c.values.shape), delivered
 
 
-def check_run(network, sample, log, dt=None):
+def check_run(network, sample, log, dt=None, **probes):
     """The weights are the sum over the log's pairs, and static synapses with the delivered weights give its spikes."""
     events, n_inputs, wider = [(sample.times, sample.units, sample.strengths)], network.n_inputs, []
     total = n_inputs + sum(network.connections[k].shape[1] for k in network.plastic)
@@ -74,10 +76,12 @@ def check_run(network, sample, log, dt=None):
     times, units, sizes = map(np.concatenate, zip(*events, strict=True))
     inputs = es.Spikes.from_samples([(times, units)], total, sample.durations, amplitudes=[sizes])
     static = es.simulate(
-        network.replace(n_inputs=total, connections=wider), inputs, "clocked" if dt else "event", dt=dt
+        network.replace(n_inputs=total, connections=wider), inputs, "clocked" if dt else "event", dt=dt, **probes
     )
     for name in log:
         assert_same_spikes(log[name], static[name].times, static[name].units, 1e-7)
+    for name, trace in log.voltages.items():
+        np.testing.assert_allclose(trace.values, static.voltages[name].values, rtol=0, atol=1e-7)
 
 
 def streamed(network, sample, cuts):
@@ -96,3 +100,94 @@ def test_a_stream_learns_the_sum_over_all_pairs(seed):
     (whole,), pieces = streamed(network, sample, []), streamed(network, sample, [13.0, 37.7])
     check_run(network, sample, whole)
     assert np.array_equal(pieces[-1].network.plastic_weights, whole.network.plastic_weights)
+
+
+@pytest.mark.parametrize("seed", range(60, 100))
+def test_the_event_backend_learns_the_sum_over_all_pairs(seed):
+    rng = np.random.default_rng(seed)
+    network, sample = plastic_network(rng), random_spikes(rng, graded=seed % 2, grid=0.5 if seed % 3 == 0 else None)
+    before, probes = network.plastic_weights, {"record": list(network.populations), "record_times": [30.0, 77.0]}
+    check_run(network, sample, es.simulate(network, sample, "event", **probes), **probes)
+    assert np.array_equal(network.plastic_weights, before)
+
+
+@pytest.mark.filterwarnings("ignore::eventsim.RoundingWarning")
+@pytest.mark.parametrize("seed", range(15))
+def test_a_clock_learns_the_sum_over_all_pairs_of_its_steps(seed, layout, monkeypatch):
+    monkeypatch.setattr("eventsim.backends.clocked.backend._LONGEST_CHUNK", {False: 37, True: 37})
+    rng = np.random.default_rng(seed)
+    network, sample = plastic_network(rng, grid=0.5), random_spikes(rng, graded=seed % 2)
+    check_run(network, sample, es.simulate(network, sample, "clocked", dt=0.5), 0.5)
+
+
+def small_network(size=3):
+    rule, rng = es.STDP(10.0, 15.0, 0.02, 0.02, 0.0, 0.8), np.random.default_rng(0)
+    link = es.Connection(
+        "input", "out", rng.uniform(0, 0.6, (6, size)), rng.integers(4, size=(6, size)), plasticity=rule
+    )
+    return es.Network(6, {"out": es.Population(size, es.LIF(reset=0.0, refractory=2.0))}, [link])
+
+
+SAMPLES = es.Spikes.concatenate(random_spikes(np.random.default_rng(k), duration=60.0 + 20 * (k % 3)) for k in range(5))
+BACKENDS = [{"backend": "event"}, {"backend": "clocked", "dt": 0.5}]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("carries", [False, True])
+def test_samples_start_from_the_given_weights_unless_they_carry_them(backend, carries, tmp_path, monkeypatch):
+    monkeypatch.setattr("eventsim.backends.event.backend._BATCH_EVENTS", 90)
+    monkeypatch.setattr("eventsim.backends.event.backend._WORTH_A_THREAD", 0)
+    network, settings = small_network(), backend | {"record_weights": [20.25, 500.0], "carry_weights": carries}
+    log = es.simulate(network, SAMPLES, threads=2, **settings)
+    es.simulate_to_file(tmp_path / "log.h5", network, SAMPLES, threads=1, **settings)
+    stored = es.read(tmp_path / "log.h5")
+    assert dict(stored) == dict(log)
+    assert np.array_equal(stored.weights[0], log.weights[0])
+    for k, sample in enumerate(SAMPLES):
+        early, alone = (es.simulate(network, sample, duration=end, **backend) for end in (20.25, None))
+        assert alone["out"] == log["out"][k]
+        expected = [each.network.connections[0].weights for each in (early, alone)]
+        np.testing.assert_allclose(log.weights[0][k], expected, rtol=0, atol=1e-12)
+        network = alone.network if carries else network
+    for learned in (log.network, stored.network, es.load(tmp_path / "log.h5")):
+        assert np.array_equal(learned.connections[0].weights, log.weights[0][-1, -1])
+        assert learned.connections[0].plasticity == network.connections[0].plasticity
+
+
+def test_threads_that_share_a_sample_learn_the_same(monkeypatch):
+    monkeypatch.setattr("eventsim.backends.event.layout._WORTH_A_TEAM", 0)
+    one, two = (es.simulate(small_network(40), SAMPLES, threads=n, carry_weights=True) for n in (1, 2))
+    assert dict(one) == dict(two)
+    assert np.array_equal(one.network.plastic_weights, two.network.plastic_weights)
+
+
+def test_a_long_recording_on_disk_learns_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr("eventsim.backends.event.backend.BATCH_EVENTS", 10)
+    es.write(tmp_path / "long.h5", SAMPLES[0])
+    whole, lazy = (es.simulate(small_network(), each).network for each in (SAMPLES[0], es.open(tmp_path / "long.h5")))
+    assert np.array_equal(lazy.plastic_weights, whole.plastic_weights)
+
+
+def test_compare_says_how_far_the_weights_part():
+    report = es.compare(network := small_network(), SAMPLES, dt=[1.0, 0.01])
+    coarse, fine = (row["weights"][0] for row in report.rows)
+    exact, clocked = (
+        es.simulate(network, SAMPLES, **each, record_weights=[100.0]) for each in ({}, BACKENDS[1] | {"dt": 1})
+    )
+    assert coarse["mean_difference"] == pytest.approx(np.abs(exact.weights[0] - clocked.weights[0]).mean())
+    assert fine["mean_difference"] < coarse["mean_difference"] / 10 < fine["mean_change"]
+    assert "mean change learned" in str(report)
+    assert "mean change learned" in report.to_html()
+
+
+def test_what_cannot_be_plastic_is_refused():
+    with pytest.raises(es.EventsimError, match="outside `w_min` and `w_max`"):
+        es.Connection("input", "out", [[0.5]], plasticity=es.STDP())
+    with pytest.raises(es.EventsimError, match="convolution"):
+        es.Connection("input", "out", es.Convolution(np.zeros((1, 1, 2, 2)), (1, 3, 3)), plasticity=es.STDP())
+    with pytest.raises(es.EventsimError, match="readout by voltage"):
+        small_network().replace(readout=es.Readout("out", rule="mean"))
+    with pytest.raises(es.EventsimError, match="no gradient"):
+        es.Trainable(small_network())
+    with pytest.raises(es.EventsimError, match="need a connection with `plasticity`"):
+        es.simulate(es.Network(0, {"out": es.Population(1)}), duration=1.0, carry_weights=True)

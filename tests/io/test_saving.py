@@ -132,3 +132,16 @@ def test_a_network_and_its_log_of_version_1_open_and_still_agree():
 def test_a_classifier_of_version_1_opens(name):
     scores = es.load(STORED / f"{name}.h5").decision_function(es.read(STORED / "recording.h5"))
     np.testing.assert_allclose(scores, json.loads((STORED / "scores.json").read_text())[name], atol=1e-9)
+
+
+def test_files_of_version_2_still_open_whole():
+    folder = STORED.with_name("v2")
+    recording, log = es.read(folder / "recording.h5"), es.read(folder / "log.h5")
+    for name, scores in json.loads((folder / "scores.json").read_text()).items():
+        np.testing.assert_allclose(es.simulate(es.load(folder / f"{name}.h5"), recording).scores, scores, atol=1e-9)
+    assert es.load(folder / "eventprop.h5").augment == [es.augment.Jitter(0.1)]
+    again = es.simulate(es.load(folder / "network.h5"), recording, record_weights=[20.0])
+    np.testing.assert_allclose(log["maps"].times, again["maps"].times, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(log.weights[0], again.weights[0], rtol=0, atol=1e-10)
+    np.testing.assert_allclose(log.network.plastic_weights, again.network.plastic_weights, rtol=0, atol=1e-10)
+    assert log.voltages["out"].values.shape == (6, 2, 1)

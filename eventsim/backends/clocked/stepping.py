@@ -14,6 +14,7 @@ from torch import Tensor
 from eventsim.backends.clocked import device as devices
 from eventsim.backends.clocked.inputs import raster_to_events
 from eventsim.backends.clocked.neuron import State, Step, advance, channels_of, integrate
+from eventsim.backends.clocked.plasticity import PlasticSynapses
 from eventsim.model.equations import Equations
 from eventsim.model.network import Network
 
@@ -38,6 +39,7 @@ class PopulationState:
         self._start = like.new_tensor(np.asarray(population.v_start - population.cell.rest))
         by_channel = [channel.unbind() for channel in self.inputs]
         self._rows = [(tuple(rows[k] for rows in by_channel), spikes) for k, spikes in enumerate(self.spikes)]
+        self.plastic: list[PlasticSynapses] = []
         self._probed: Tensor | None = None
         self._unreset: State | None = None
 
@@ -62,13 +64,19 @@ class PopulationState:
             inputs[waiting:].zero_()
         for state in filter(None, (self.state, self._unreset) if opens_sample else ()):
             state.restart(self._start)
+        for synapses in self.plastic:
+            synapses.begin_chunk()
         for background, channel in self.backgrounds:
             self.inputs[channel][:chunk] += background
 
     def run(self, start: int, stop: int, opens_sample: bool) -> None:
         for k in range(start, stop):
             (inputs, spikes), decay = self._rows[k], k > 0 or not opens_sample
+            for synapses in self.plastic:
+                synapses.arrive(k, inputs[synapses.channel])
             self._advance(self.step, self.state, inputs, spikes, decay)
+            for synapses in self.plastic:
+                synapses.pair(spikes)
             if self._probed is not None:
                 torch.index_select(self.state.v, 1, self._probed, out=self.trace[k])
             if self._unreset is not None:
@@ -84,6 +92,9 @@ class Stepper:
     ) -> None:
         self.layers, self._synapses, self._groups = layers, synapses, network.groups
         self._activity = (lambda raster: raster) if rasters else raster_to_events
+        for each in synapses:
+            if isinstance(each, PlasticSynapses):
+                layers[each.target].plastic.append(each)
 
     def run(self, sources: dict[str, Any], n_steps: int, opens_sample: bool) -> dict[str, Any]:
         """Take the chunk's outside sources, and return them together with the activity of every population."""
@@ -93,7 +104,7 @@ class Stepper:
         for group in self._groups:
             for synapses in self._synapses:
                 if synapses.target in group and synapses.source not in group:
-                    synapses.deliver(activity[synapses.source], self.layers[synapses.target].inputs[synapses.channel])
+                    self._send(synapses, activity, 0)
             self._run_group(group, n_steps, opens_sample)
             activity |= {name: self._activity(self.layers[name].spikes[:n_steps]) for name in group}
         return activity
@@ -107,6 +118,13 @@ class Stepper:
             for name in group:
                 self.layers[name].run(start, stop, opens_sample)
                 if outgoing[name]:
-                    activity = self._activity(self.layers[name].spikes[start:stop])
+                    activity = {name: self._activity(self.layers[name].spikes[start:stop])}
                     for synapses in outgoing[name]:
-                        synapses.deliver(activity, self.layers[synapses.target].inputs[synapses.channel][start:])
+                        self._send(synapses, activity, start)
+
+    def _send(self, synapses: Any, activity: dict[str, Any], start: int) -> None:
+        """Pass on what the source did from step `start` of the chunk on."""
+        if isinstance(synapses, PlasticSynapses):
+            synapses.take(activity, start)
+        else:
+            synapses.deliver(activity[synapses.source], self.layers[synapses.target].inputs[synapses.channel][start:])

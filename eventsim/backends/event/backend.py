@@ -16,6 +16,7 @@ from eventsim.backends.event import tables
 from eventsim.backends.event.driver import Engine, Observer, proceed_together
 from eventsim.backends.event.layout import Layout
 from eventsim.backends.event.stream import Stream
+from eventsim.backends.learned import Learned, in_order
 from eventsim.backends.protocol import Activity, Request, Settings
 from eventsim.data.log import Voltages
 from eventsim.data.outofcore.lazy import LazySpikes
@@ -54,33 +55,37 @@ class EventBackend:
             self._observers.append(readout_observer(network))
         self._logged = list(dict.fromkeys([*request.keep, *[readout.population] * readout.needs_spikes]))
 
-    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
+    def run(self, spikes: Spikes, first: int = 0, weights: Any = None) -> Iterator[Activity]:
         """Samples are spread over the threads. If they are fewer, the threads share each sample of a large network."""
-        team_size = min(
-            self._threads, config.NUMBA_DEFAULT_NUM_THREADS
-        )  # members wait for each other, so each needs a core
-        team_size = team_size if len(spikes) < team_size and self.layout.is_worth_a_team else 1
+        weights, carries = self.layout.plastic_weights if weights is None else weights, self.request.carries_weights
+        team_size = min(self._threads, config.NUMBA_DEFAULT_NUM_THREADS)  # members wait, so each needs a core
+        team_size = team_size if (len(spikes) < team_size or carries) and self.layout.is_worth_a_team else 1
         if len(spikes) <= 1:
-            return iter([self._run_batch(spikes, first, team_size)])
+            return iter([self._run_batch(spikes, first, weights, team_size)])
         neurons = sum(stage.size for stage in self.layout.stages)
         work = (spikes.n_events + len(spikes)) * (neurons + 64) + spikes.durations.sum() * neurons
-        threads = self._threads if work > _WORTH_A_THREAD and team_size == 1 else 1
+        threads = self._threads if work > _WORTH_A_THREAD and team_size == 1 and not carries else 1
         share = -(-len(spikes) // (8 * threads)) if threads > 1 else len(spikes)
         batches = spikes.batch_bounds(_BATCH_EVENTS, min(share, max(1, 2**20 // neurons)))
 
-        def run_rows(rows: slice, stop: Event | None = None) -> Activity:
-            return self._run_batch(spikes[rows], first + rows.start, team_size, stop)
+        def run_rows(rows: slice, weights: Any, stop: Event | None = None) -> Activity:
+            return self._run_batch(spikes[rows], first + rows.start, weights, team_size, stop)
 
-        return on_threads(run_rows, batches, threads) if threads > 1 else map(run_rows, batches)
+        if threads > 1:
+            return on_threads(lambda rows, stop: run_rows(rows, weights, stop), batches, threads)
+        return in_order(run_rows, batches, weights, carries)
 
-    def _run_batch(self, spikes: Spikes, first: int, team_size: int, stop: Event | None = None) -> Activity:
+    def _run_batch(
+        self, spikes: Spikes, first: int, weights: Any, team_size: int, stop: Event | None = None
+    ) -> Activity:
         """Several threads may call this at once; `stop` interrupts them."""
         is_long = isinstance(spikes, LazySpikes) and len(spikes) == 1 and spikes.n_events > BATCH_EVENTS
         results: list[Any] = []
-        if is_long and not self._observers:
-            logs = self._streamed(spikes, first, stop)
+        learned = Learned.room(weights, len(spikes), len(self.request.weight_times)) if self.network.plastic else None
+        if is_long and not (self._observers or len(self.request.weight_times)):
+            logs = self._streamed(spikes, first, learned, stop)
         else:
-            logs, results = self._at_once(spikes := spikes.load(), first, team_size, stop)
+            logs, results = self._at_once(spikes := spikes.load(), first, learned, team_size, stop)
         voltages = {
             name: self._voltages(name, values) for name, values in zip(self.request.record, results, strict=False)
         }
@@ -89,10 +94,10 @@ class EventBackend:
             measured = readout.measure(logs[readout.population])
         else:
             measured = readout_voltages(self.network, results[-1], spikes.durations)
-        return Activity({name: logs[name] for name in self.request.keep}, measured, voltages)
+        return Activity({name: logs[name] for name in self.request.keep}, measured, voltages, learned=learned)
 
     def _at_once(
-        self, spikes: Spikes, first: int, team_size: int, stop: Event | None
+        self, spikes: Spikes, first: int, learned: Learned | None, team_size: int, stop: Event | None
     ) -> tuple[dict[str, Spikes], list[Any]]:
         idle = _idle.setdefault(self.network, {}).setdefault((*self._observers, team_size), [])
         try:
@@ -105,25 +110,32 @@ class EventBackend:
             outputs.append(readout_arrays(self.network, len(spikes)))
         for engine in team:
             engine.start(spikes, timed, first, self.request.seed, self.request.max_spikes)
+            if learned is not None:
+                engine.learn(learned.last.copy(), learned, self.request.weight_times, self.request.carries_weights)
             for k, arrays in enumerate(outputs):
                 engine.bind(engine.observed[k : k + 1], **arrays)
         proceed_together(team, stop)
         logs = {}
         for name, events in team[0].logs(self._logged).items():
             logs[name] = spikes.response(*events, self.network.size_of(name), self.network.populations[name].shape)
-        if team[0].stages["size"].sum() + team[0].sources["stop"].sum() < _MOST_KEPT and not self.request.record:
+        if team[0].stages["size"].sum() + team[0].sources["stop"].sum() < _MOST_KEPT and not (
+            self.request.record or learned
+        ):
             idle.append(team)
         return logs, [arrays["results"] for arrays in outputs]
 
-    def _streamed(self, sample: Spikes, index: int, stop: Event | None) -> dict[str, Spikes]:
+    def _streamed(self, sample: Spikes, index: int, learned: Learned | None, stop: Event | None) -> dict[str, Spikes]:
+        network = self.network if learned is None else self.network.with_plastic_weights(learned.last)
         parts: dict[str, list[Spikes]] = {name: [] for name in self._logged}
-        for piece in Stream(self.network, self.request.max_spikes, self.request.seed, index).pieces_of(sample):
+        for piece in Stream(network, self.request.max_spikes, self.request.seed, index).pieces_of(sample):
             if stop is not None and stop.is_set():
                 raise KeyboardInterrupt
             for name, pieces in parts.items():
                 pieces.append(piece[name])
                 if sum(each.n_events for each in pieces) > self.request.max_spikes:
                     raise SpikeBudgetError.naming(name, self.request.max_spikes)
+        if learned is not None:
+            learned.last[:] = piece.network.plastic_weights
         logs, described = {}, Spikes([], [], [0, 0], **details_of(sample))
         for name, pieces in parts.items():
             whole = Spikes.concatenate(pieces)

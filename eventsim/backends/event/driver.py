@@ -56,6 +56,7 @@ class Engine(Records):
         for s, stage in enumerate(stages):
             self._fill_stage(self.stages[s : s + 1], stage, *layout.shares(stage.stage, team_size)[member : member + 2])
         self._fill_links()
+        self.learn(layout.plastic_weights, Learned.room(layout.plastic_weights))
 
     def relinked(self, layout: Layout) -> "Engine":
         """This engine if it can take a layout of the same stages with other weights, and else a new one."""

@@ -55,6 +55,7 @@ class Layout:
             for name, first in stage.firsts.items()
         }
         self._numbers = {id(connection): k for k, connection in enumerate(network.connections)}
+        self.plastic_weights = network.plastic_weights
         self.fans = [Fans.of(network, stage) for stage in self.stages]
         self._link(network.connections)
         self._shares: dict[tuple[int, int], list[int]] = {}

@@ -76,7 +76,7 @@ class Stream:
             raise EventsimError("an earlier piece was cut short, so this stream cannot go on; start a new one")
         self._busy, engine = True, self._engine
         self._take(piece, until)
-        engine.learn(first := self.network.plastic_weights, learned := Learned.room(first))
+        engine.learn(first := engine.layout.plastic_weights, learned := Learned.room(first))
 
         # Only whole windows count, so that they lie where they would in one go. The last, which more input may still
         # change, is run for its spikes so far, and then undone.

@@ -20,9 +20,13 @@ from eventsim.model.connection import Connection
 from eventsim.model.convolution import Convolution
 from eventsim.model.network import Network
 from eventsim.model.neuron import LI, LIF, Adaptation, Cell
+from eventsim.model.plasticity import STDP
 from eventsim.model.population import Poisson, Population, Steps
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training
+
+LEARNED = "learned_network"
+"""Where the log of a plastic network keeps it."""
 
 
 class ClassifierState(NamedTuple):
@@ -38,7 +42,7 @@ def write_model(
     path: PathLike, network: Network, state: ClassifierState | None = None, provenance: Mapping[str, Any] | None = None
 ) -> None:
     with container.create(path, provenance or {}, _version_for(network)) as file:
-        _write_network(file.create_group("network"), network)
+        write_network(file.create_group("network"), network)
         if state is not None:
             group = file.create_group("classifier")
             group.attrs["kind"] = state.kind
@@ -48,28 +52,27 @@ def write_model(
 
 def read_network(path: PathLike) -> Network:
     with container.opened(path) as file:
-        if "network" not in file:
-            raise FormatError(f"{path} holds spikes, not a model; give a file made by 'eventsim train' or save()")
-        group = file["network"]
-        readout = group["readout"]
-        return Network(
-            group.attrs["n_inputs"],
-            {
-                name: _read_population(population)
-                for name, population in container.members(group["populations"]).items()
-            },
-            [_read_connection(connection) for connection in container.members(group["connections"]).values()],
-            Readout(
-                readout.attrs["population"],
-                read_optional(readout, "classes"),
-                readout.attrs["rule"],
-                readout.attrs.get("discount"),
-            ),
-            group.attrs.get("grid"),
-            group.attrs.get("input_shape"),
-            read_optional(group, "input_ids"),
-            _read_training(file),
-        )
+        if "network" in file:
+            return network_in(file["network"], _training_in_0_2(file))
+        if LEARNED in file:
+            return network_in(file[LEARNED])
+        raise FormatError(f"{path} holds spikes, not a model; give a file made by 'eventsim train' or save()")
+
+
+def network_in(group: h5py.Group, training: Training | None = None) -> Network:
+    readout, attributes = group["readout"], group["readout"].attrs
+    return Network(
+        group.attrs["n_inputs"],
+        {name: _read_population(entry) for name, entry in container.members(group["populations"]).items()},
+        [_read_connection(entry) for entry in container.members(group["connections"]).values()],
+        Readout(
+            attributes["population"], read_optional(readout, "classes"), attributes["rule"], attributes.get("discount")
+        ),
+        group.attrs.get("grid"),
+        group.attrs.get("input_shape"),
+        read_optional(group, "input_ids"),
+        Training.from_plain(json.loads(group["training"][()])) if "training" in group else training,
+    )
 
 
 def read_classifier_state(path: PathLike) -> ClassifierState | None:
@@ -99,6 +102,7 @@ def _version_for(network: Network) -> int:
     populations, readout = network.populations.values(), network.populations[network.readout.population]
     is_new: list[Any] = [
         not network.n_inputs,
+        network.plastic,
         network.readout.rule not in ("count", "number", "peak"),
         any(isinstance(p.cell, LI) or p.cell.adaptation or p.backgrounds or p.stimulus for p in populations),
         any(p.spikes_per_step > 1 or p.current_leads for p in populations),
@@ -122,7 +126,7 @@ def _read_parts(entry: h5py.Group, name: str, kind: Any) -> list[Any]:
     return [kind(**{field: read_array(group, field) for field in group}) for group in groups]
 
 
-def _write_network(group: h5py.Group, network: Network) -> None:
+def write_network(group: h5py.Group, network: Network) -> None:
     group.attrs.update(_given(n_inputs=network.n_inputs, grid=network.grid, input_shape=network.input_shape))
     write_arrays(group, input_ids=network.input_ids, training=network.training and to_json(vars(network.training)))
     populations, connections = (group.create_group(name, track_order=True) for name in ("populations", "connections"))
@@ -141,6 +145,7 @@ def _write_network(group: h5py.Group, network: Network) -> None:
         entry.attrs.update(source=connection.source, target=connection.target, shape=connection.shape)
         write_arrays(entry, weights=connection.values, delay=connection.delay, tau_s=connection.tau_s)
         write_arrays(entry, indices=connection.targets, indptr=connection.starts)
+        _write_parts(entry, "plasticity", [connection.plasticity] if connection.plasticity else [])
         if (layout := connection.convolution) is not None:
             settings = {each.name: getattr(layout, each.name) for each in fields(layout) if each.name != "kernels"}
             write_arrays(entry.create_group("convolution"), **settings)
@@ -150,10 +155,8 @@ def _write_network(group: h5py.Group, network: Network) -> None:
     write_arrays(readout, classes=network.readout.classes)
 
 
-def _read_training(file: h5py.File) -> Training | None:
+def _training_in_0_2(file: h5py.File) -> Training | None:
     """Release 0.2 stored none, but a classifier's own state says that it was trained, and in what precision."""
-    if "training" in file["network"]:
-        return Training.from_plain(json.loads(file["network/training"][()]))
     if "classifier" in file and json.loads(file["classifier/fitted"][()]).get("history_"):
         return Training(dtype=json.loads(file["classifier/parameters"][()]).get("dtype"))
     return None
@@ -190,4 +193,6 @@ def _read_connection(entry: h5py.Group) -> Connection:
         settings: dict[str, Any] = {name: read_array(entry["convolution"], name) for name in entry["convolution"]}
         weights = Convolution(weights, **settings)
     delay, tau_s = read_array(entry, "delay"), read_optional(entry, "tau_s")
-    return Connection(entry.attrs["source"], entry.attrs["target"], weights, delay, tau_s)
+    return Connection(
+        entry.attrs["source"], entry.attrs["target"], weights, delay, tau_s, *_read_parts(entry, "plasticity", STDP)
+    )

@@ -23,6 +23,7 @@ from eventsim.io.damage import errors_naming
 from eventsim.io.native import container
 from eventsim.io.native.columns import EventColumns, write_digests
 from eventsim.io.native.container import checked_dataset, read_array, read_optional, write_arrays
+from eventsim.io.native.models import LEARNED, network_in, write_network
 from eventsim.model.connection import INPUT
 
 _SAMPLE_COLUMNS = dict(zip(PER_SAMPLE, ("duration", "labels", "origin", "recording", "open_ended"), strict=True))
@@ -49,6 +50,8 @@ def write_batches(path: PathLike, batches: Iterable[Spikes | Log], provenance: M
             write_arrays(file.require_group(group), **{name: np.concatenate(parts)})
         for group in file["spikes"].values():
             write_digests(group)
+        if log.network is not None and log.network.plastic:
+            write_network(file.create_group(LEARNED), log.network)
 
 
 def open_native(path: PathLike) -> Spikes | Log:
@@ -66,7 +69,9 @@ def open_native(path: PathLike) -> Spikes | Log:
         scores, decisions = read_optional(file, "readout/scores"), read_optional(file, "readout/decisions")
         if "readout" in file:
             scores = file["readout"].attrs.get("counts_of", scores)
-        return Log(populations, scores, decisions, voltages, container.provenance_of(file))
+        network = network_in(file[LEARNED]) if LEARNED in file else None
+        weights = {int(k): read_array(file["weights"], k) for k in file.get("weights", ())}
+        return Log(populations, scores, decisions, voltages, container.provenance_of(file), network, weights)
 
 
 class StoredSpikes(LazySpikes):
@@ -151,6 +156,8 @@ def _append_log(file: h5py.File, log: Log) -> None:
         _append(file, "readout/scores", log.stored_scores)
     for name, trace in log.voltages.items():
         _append(file, f"voltages/{name}/values", trace.values)
+    for number, values in log.weights.items():
+        _append(file, f"weights/{number}", values)
 
 
 def _append(group: h5py.Group, name: str, rows: NDArray[Any] | None, expected: int = 0) -> None:

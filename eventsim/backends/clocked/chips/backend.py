@@ -51,7 +51,7 @@ class ChipBackend:
             "misfits": list(program.misfits()), "scales": program.scales, "latency_ms": program.latencies(),
         }  # fmt: skip
 
-    def run(self, spikes: Spikes, first: int = 0) -> Iterator[Activity]:
+    def run(self, spikes: Spikes, first: int = 0, weights: Any = None) -> Iterator[Activity]:
         size = min(max(_STEP_VALUES // len(self._program.tables.thresholds), 4), 256)
         return map(self._run_batch, spikes.batches(max_samples=size))
 
