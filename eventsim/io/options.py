@@ -134,7 +134,7 @@ def listing_options(function: Function) -> Function:
         for name, kind in ReadOptions.__annotations__.items()
     ]
     vars(function)["__signature__"] = signature.replace(parameters=[*own, *options])
-    if function.__doc__ and (described := re.search(r"Args:\n(.*?)\n\n", ReadOptions.__doc__ or "", re.DOTALL)):
+    if function.__doc__ and (described := re.search(r"Attributes:\n(.*?)\n\n", ReadOptions.__doc__ or "", re.DOTALL)):
         function.__doc__ = re.sub(r" *\*\*options:.*", lambda _: described[1], function.__doc__)
     return function
 

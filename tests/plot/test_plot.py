@@ -146,6 +146,7 @@ def test_activity_stacks_every_population_over_its_rate():
     log = es.simulate(es.Network(0, populations), duration=500.0)
     rasters, rates = es.plot.activity(log).child_axes
     assert [label.get_text() for label in rasters.get_yticklabels()] == list(populations)
-    np.testing.assert_allclose(np.sort(rasters.lines[1].get_xdata()), log["few"].times, atol=3)
+    apart = np.abs(rasters.lines[1].get_xdata()[:, None] - log["few"].times)  # spikes within a pixel share a mark
+    assert max(apart.min(axis=0).max(), apart.min(axis=1).max()) < 0.1
     means = [patch.get_data().values.mean() for patch in rates.patches]
     assert means == pytest.approx([2 * spikes.n_events / spikes.n_units for spikes in log.values()])
