@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 import eventsim as es
 
 REGIMES = {  # g, input as a multiple of what reaches the threshold, and NEST's rate in Hz (benchmarks/published.py)
-    "synchronous regular": (3.0, 2.0, 0.0),
-    "synchronous irregular, fast": (6.0, 4.0, 0.0),
-    "asynchronous irregular": (5.0, 2.0, 0.0),
-    "synchronous irregular, slow": (4.5, 0.9, 0.0),
+    "synchronous regular": (3.0, 2.0, 333.0),
+    "synchronous irregular, fast": (6.0, 4.0, 60.0),
+    "asynchronous irregular": (5.0, 2.0, 37.4),
+    "synchronous irregular, slow": (4.5, 0.9, 5.1),
 }
 
 

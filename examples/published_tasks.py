@@ -54,6 +54,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=1, help="how many fits")
     parser.add_argument("--defaults", action="store_true", help="EventProp() as it comes")
     parser.add_argument("--no-delays", action="store_true")
+    parser.add_argument("--others", action="store_true", help="instead, the tempotron and ELL")
     parser.add_argument("--quick", action="store_true", help="a small network for a few epochs")
     arguments = parser.parse_args()
     if arguments.path is None and arguments.task != "yinyang":
@@ -66,6 +67,10 @@ def main():
     def accuracy(classifier):
         return np.mean([classifier.fit(train).score(test) for train, test in splits])
 
+    if arguments.others:
+        for classifier in (es.Tempotron(), es.Tempotron(voters=12, max_epochs=10), es.ELL()):
+            print(f"{classifier}: {accuracy(classifier.set_params(random_state=0)):.2%}", flush=True)
+        return None
     scores = []
     for seed in range(arguments.seeds):
         scores.append(accuracy(es.EventProp(**settings, random_state=seed)))
