@@ -45,6 +45,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     augment: Any
 
     _IF_SILENT: ClassVar[str] = "raise `learning_rate`"
+    _IF_SPARSE: ClassVar[str] = "raise `tau_m`"
     _SAVED: ClassVar[tuple[str, ...]] = ("history_",)
 
     @property
@@ -117,7 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         with show_progress(False):
             decided = self.network_.readout.decide(self._scores(X[some]))
             if complaint := at_chance(decided, labels[some]):
-                cause = likely_cause(self.network_, X[some[:32]], self._IF_SILENT)
+                cause = likely_cause(self.network_, X[some[:32]], self._IF_SILENT, self._IF_SPARSE)
                 warnings.warn(f"{type(self).__name__} has not learned: {complaint}. {cause}", ConvergenceWarning, 3)
 
     def _seed(self) -> int:

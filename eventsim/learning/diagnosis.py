@@ -22,7 +22,7 @@ def at_chance(decided: NDArray[Any], labels: NDArray[Any]) -> str | None:
     return None
 
 
-def likely_cause(network: Network, samples: Any, if_silent: str) -> str:
+def likely_cause(network: Network, samples: Any, if_silent: str, if_sparse: str) -> str:
     if isinstance(samples, Spikes):
         if not np.median(samples.counts):
             return "Most samples hold no events; check how they were cut"
@@ -34,4 +34,7 @@ def likely_cause(network: Network, samples: Any, if_silent: str) -> str:
                     f"The neurons of {name!r} are nearly silent, with {rate:.2g} spikes a sample each, from "
                     f"{samples.counts.mean():,.0f} input events in {samples.durations.mean():,.4g} ms; {if_silent}"
                 )
+        memory = np.mean(network.populations[network.order[0]].cell.tau_m)
+        if (together := samples.n_events / samples.durations.sum() * memory) < 1:
+            return f"Only {together:.2g} input events come in the {memory:.3g} ms that a neuron remembers; {if_sparse}"
     return "Check that the labels belong to the samples, then try more epochs or another `learning_rate`"

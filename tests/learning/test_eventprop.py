@@ -97,13 +97,16 @@ def test_the_baseline_takes_bins_only_where_timing_tells():
 def test_a_fit_at_chance_names_the_likely_cause():
     with pytest.warns(ConvergenceWarning, match="'hidden1' are nearly silent.*lower `threshold`"):
         es.ELL([16], threshold=50.0, max_epochs=1, random_state=0).fit(TRAIN)
-    alike = TRAIN[np.zeros(200, int)].replace(labels=np.arange(200) % 2)
+    sparse = es.generate.poisson(1, 24, 1.0, 1000.0, seed=0)[np.zeros(100, int)].replace(labels=np.arange(100) % 2)
+    with pytest.warns(ConvergenceWarning, match="in the 10 ms that a neuron remembers; raise `dt`"):
+        es.ELL([16], threshold=0.1, max_epochs=1, random_state=0).fit(sparse)
+    alike = es.generate.moving_shapes(1, seed=0)[np.zeros(200, int)].replace(labels=np.arange(200) % 2)
     with pytest.warns(ConvergenceWarning, match="for every training sample.*labels belong"):
         es.EventProp([8], max_epochs=1, random_state=0).fit(alike)
 
 
 def test_voters_do_no_worse_than_one_tempotron_on_few_events():
-    one, many = (es.Tempotron(voters=n, max_epochs=30, random_state=0).fit(TRAIN).score(TEST) for n in (1, 12))
+    one, many = (es.Tempotron(voters=n, max_epochs=10, random_state=0).fit(TRAIN).score(TEST) for n in (1, 12))
     assert many > max(one - 0.04, 0.7)
 
 

@@ -70,6 +70,7 @@ class ELL(BatchClassifier):
     """
 
     _IF_SILENT = "lower `threshold`, raise `dt` or raise `learning_rate`"
+    _IF_SPARSE = "raise `dt` or `decay`, or use EventProp"
     _SAVED = ("history_", "seed_", "input_shape_")
 
     def __init__(

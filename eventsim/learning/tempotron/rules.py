@@ -98,7 +98,8 @@ def train_voters(
 ) -> int:
     """As `train_binary`, for classes of `len(peaks)` voters that err, and learn, together: by their mean peak.
 
-    With `spread` each voter learns at its own point of the sample and not at its peak, which makes them differ.
+    With `spread` each voter learns at its own point of the sample and not at its peak, which makes them differ. That
+    takes an event for each.
     """
     errors, voters = 0, len(peaks)
     for k in range(len(order)):
@@ -114,7 +115,7 @@ def train_voters(
             errors += voters
             for v in range(voters):
                 index, delay = peaks[v].index, peaks[v].delay
-                if spread:
+                if spread and stop - start >= voters:
                     index, delay = start + (stop - start) * (v + 1) // voters - 1, 0.0
                 elif index < 0 and sign > 0:
                     peak = _peak_to_raise(trains, sample, learners.weights[first + v], ones)
