@@ -51,6 +51,8 @@ class Shift(Augmentation):
         shape = spikes.unit_shape or (spikes.n_units,)
         if (len(shape) > 1) != bool(self.pixels):
             raise EventsimError(f"units of shape {shape} are shifted by `{'channels' if self.pixels else 'pixels'}`")
+        if max(self.pixels, self.channels) >= min(shape[-2:]):
+            raise EventsimError(f"a {self} could move every event off units of shape {shape}")
         most, units, pitch = self.pixels or self.channels, spikes.units.copy(), 1
         inside = np.ones(len(units), bool)
         for side in shape[:-3:-1]:

@@ -117,6 +117,11 @@ def listed(names: NDArray[Any], most: int = 12) -> str:
     return ", ".join(map(str, names[:most].tolist())) + (f", ... ({len(names):,})" if len(names) > most else "")
 
 
+def are_words(labels: NDArray[Any] | None) -> bool:
+    """Whether the labels are text that no decision by number can equal."""
+    return labels is not None and labels.dtype.kind == "U" and not np.char.isdigit(labels).any()
+
+
 def agree(decisions: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.bool_]:
     """Where two arrays of labels are equal. A file may have turned 7 into "7", which is the same class."""
     if (decisions.dtype.kind == "U") != (labels.dtype.kind == "U"):

@@ -110,6 +110,7 @@ def compare(
     """
     from eventsim import comparison
     from eventsim.io import saving
+    from eventsim.io.native.models import LEARNED, is_model
     from eventsim.io.replacing import check_output
     from eventsim.simulation import shards
 
@@ -125,7 +126,7 @@ def compare(
     given = _given_options(context)
     reading = {name: context.params[name] for name in _READING if name in given}
     with ExitStack() as stack:
-        if saving.holds_model(model):
+        if saving.holds_model(model) or (given.keys() & {*_FOR_MODELS} and is_model(model, LEARNED)):
             _refuse(given, _FOR_LOGS, f"is for two logs, but {model} is a model")
             network = network_of(model, context)
             with _pointing_to_convert(_READING):

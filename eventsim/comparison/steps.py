@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from eventsim._base.checks import checked_number, checked_time, checked_whole
+from eventsim._base.checks import are_words, checked_number, checked_time, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
 from eventsim._base.timing import steps_in
@@ -90,6 +90,8 @@ def compare(
     network, spikes = as_network(network), None if spikes is None else as_spikes(spikes)
     given, spikes = spikes, Simulation(network, "event", duration=duration, seed=seed).accept(spikes)
     spikes = spikes if duration is None else spikes.with_duration(duration)
+    if network.readout.classes is None and are_words(spikes.labels):
+        spikes = spikes._with(labels=None)
     if not len(spikes):
         raise EventsimError("there are no samples to compare on")
     standard = _checked_reference(network, reference)

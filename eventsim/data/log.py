@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.checks import agree
+from eventsim._base.checks import agree, are_words
 from eventsim._base.errors import EventsimError
 from eventsim._base.immutable import Immutable
 from eventsim._base.summary import Summarised
@@ -131,8 +131,10 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
 
     @property
     def accuracy(self) -> float | None:
-        """The fraction of decisions that equal the labels, if there are both."""
+        """The fraction of decisions that equal the labels, if there are both and they can be compared."""
         if self.labels is None or self.decisions is None or not self.n_samples:
+            return None
+        if are_words(self.labels) and self.decisions.dtype.kind in "iu":
             return None
         return float(agree(self.decisions, self.labels).mean())
 
@@ -232,6 +234,8 @@ class Log(Immutable, Summarised, Mapping[str, Spikes]):
         facts = {"samples": f"{self.n_samples:,}"}
         facts |= {f"population {name}": f"{s.n_events:,} spikes of {s.n_units:,} units" for name, s in self.items()}
         facts |= {name: str(self.settings[name]) for name in ("backend", "dt") if self.settings.get(name)}
+        if self.network is not None and self.network.plastic:
+            facts["learned"] = f"{len(self.network.plastic_weights):,} plastic weights; it also serves as a model"
         return facts | ({} if self.accuracy is None else {"accuracy": f"{self.accuracy:.1%}"})
 
 

@@ -1,4 +1,4 @@
-"""Cutting a recording by a table of trials: that of an NWB file, or one in CSV, TSV, Parquet or a workbook."""
+"""Cutting a recording by a table of trials: that of an NWB file, or one in CSV, Parquet, a workbook, MATLAB or npz."""
 
 import warnings
 from collections.abc import Iterator
@@ -17,11 +17,14 @@ from eventsim.data.outofcore.timebase import in_milliseconds
 from eventsim.data.shaping import cut_trials
 from eventsim.data.spikes import Spikes
 from eventsim.io.damage import errors_naming
+from eventsim.io.formats.arrays.containers import opened
 from eventsim.io.formats.physiology import nwb
 from eventsim.io.formats.tables.cells import MISSING, check_spelling, is_blank, is_text, names_in, numbers_in
 from eventsim.io.formats.tables.headings import Heading, column_for
 from eventsim.io.formats.tables.text import TextTable
 from eventsim.io.options import Shaping, per_second
+
+ARRAY_SUFFIXES = (".mat", ".npz")
 
 _EDGE = 1e-6
 """The ms by which a trial may pass an observed interval, through rounding."""
@@ -62,6 +65,8 @@ class _TrialTable:
         self._text: TextTable | None = None
         if path.suffix.lower() in (".nwb", ".h5", ".hdf5"):
             self._table, self._rate = pa.table(nwb.trial_columns(path)), self._rate or 1.0
+        elif path.suffix.lower() in ARRAY_SUFFIXES:
+            self._table = _vectors_like(path, steps.align)
         elif path.suffix.lower() == ".parquet":
             self._table = pyarrow.parquet.read_table(path)
         else:
@@ -100,6 +105,16 @@ class _TrialTable:
         words = {label for label in labels if isinstance(label, str)}
         blanks = words if {word.casefold() for word in words} <= set(MISSING) else {"nan", "NaN"}
         return [None if label in blanks else label for label in labels]
+
+
+def _vectors_like(path: Path, align: str | None) -> pa.Table:
+    """The vectors of a container that are as long as the one of the trials' onsets."""
+    with opened(path) as arrays:
+        vectors = {name: each for name, each in arrays.items() if each.is_vector and each.dtype.kind in "biufU"}
+        if (onsets := column_for("start", list(vectors), align)) is None:
+            raise EventsimError(f"name the vector of the trials' onsets with `align`; it has {', '.join(vectors)}")
+        alike = {name: each for name, each in vectors.items() if each.size == vectors[onsets].size}
+        return pa.table({name: each.whole().ravel() for name, each in alike.items()})
 
 
 def _observed(

@@ -44,8 +44,10 @@ def write(
     target = checked_target(Path(path), to, ["log" if isinstance(data, Log) else "recording"], overwrite)
     with scratch(Path(path).absolute().parent):
         target.write(Path(path), data, provenance or {})
-    if isinstance(data, Log) and data.voltages and target.name != formats.NATIVE:
-        warnings.warn(f"{path} has the spikes but not the voltages, which only eventsim's format holds", stacklevel=2)
+    if isinstance(data, Log) and target.name != formats.NATIVE:
+        more = {"the voltages": data.voltages, "the learned weights": data.network and data.network.plastic}
+        if lost := " or ".join(name for name, held in more.items() if held):
+            warnings.warn(f"{path} has the spikes but not {lost}, which only eventsim's format holds", stacklevel=2)
 
 
 def checked_target(path: Path, to: str | None, kinds: list[Kind], overwrite: bool, **guards: Any) -> formats.Format:

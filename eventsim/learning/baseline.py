@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from eventsim._base.checks import checked_whole
+from eventsim._base.checks import agree, checked_whole
 from eventsim._base.errors import EventsimError
 from eventsim.data.shaping.holdout import held_out
 from eventsim.data.spikes import BATCH_EVENTS, Spikes
@@ -85,13 +85,15 @@ class BinnedLogistic(ClassifierMixin, BaseEstimator):
         Returns:
             The share decided rightly.
         """
-        return float(super().score(X, labels_of(spikes_or_array(X), y), sample_weight))
+        right = agree(self.predict(X), labels_of(spikes_or_array(X), y))
+        return float(np.average(right, weights=None if sample_weight is None else np.array(sample_weight)))
 
     def _best_bins(self, spikes: Spikes, labels: NDArray[Any], choices: list[int]) -> int:
         """From the fewest up, until more bins do worse."""
         some = np.sort(np.random.default_rng(0).permutation(len(labels))[:_MOST_CHOOSING])
         spikes, targets = spikes[some], np.searchsorted(self.classes_, labels[some])
-        held, best = held_out(len(some), targets, spikes.recordings, 0.25, 0), (-1.0, 1)
+        with warnings.catch_warnings(action="ignore"):  # of too few recordings, which the user's own split has said
+            held, best = held_out(len(some), targets, spikes.recordings, 0.25, 0), (-1.0, 1)
         for bins in sorted(choices):
             features = self._features(spikes, bins)
             score = _fitted(features[~held], targets[~held]).score(features[held], targets[held])

@@ -312,7 +312,7 @@ class Network(Immutable, Summarised):
             delay = "per synapse" if np.ndim(c.delay) else f"{c.delay:g} ms"
             kind = "convolutional" if c.convolution else "sparse" if c.is_sparse else "dense"
             tau_s = "" if c.tau_s is None else f", tau_s {c.tau_s:g} ms"
-            plastic = "" if c.plasticity is None else f", {c.plasticity}"
+            plastic = "" if c.plasticity is None else f", {c.plasticity}, recorded as weights[{number - 1}]"
             facts[f"connection {number}"] = f"{c}, {c.values.size:,} {kind} weights, delay {delay}{tau_s}{plastic}"
         facts["readout"] = f"{self.readout.rule} of {self.readout.population}"
         if self.readout.classes is not None:

@@ -41,9 +41,7 @@ def largest_integer(bits: int) -> int:
 
 def _quantised(network: Network, connection: Connection, largest: int) -> Connection:
     if connection.plasticity is not None:
-        raise EventsimError(
-            f"{connection} is plastic, so its weights would not stay rounded; take its `plasticity` off"
-        )
+        raise EventsimError(f"{connection} is plastic, so its weights would not stay rounded; make it static first")
     synapse = network.populations[connection.target].cell.with_synapse(connection.tau_s)
     gains: NDArray[Any] = np.broadcast_to(synapse.current_gain + synapse.jump_gain, connection.shape[1])
     if connection.convolution is not None:

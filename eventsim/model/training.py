@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eventsim._base.checks import listed
+from eventsim._base.checks import are_words, listed
 from eventsim._base.errors import EventsimError
 from eventsim.data.spikes import Spikes
 
@@ -125,6 +125,12 @@ def check_labels(classes: NDArray[Any], labels: NDArray[Any] | None, stated: boo
             if stated:
                 raise EventsimError(f"{message}. Renumber the labels")
             warnings.warn(message, stacklevel=4)
+    if not stated and are_words(distinct):
+        warnings.warn(
+            f"the model numbers its classes and the data names them ({theirs}), so there is no accuracy. Number the "
+            "labels, or give the model a Readout with these names as its classes, in the order of its outputs",
+            stacklevel=4,
+        )
     if stated and not np.isin(distinct.astype(str), classes.astype(str)).any() and not np.isin(distinct, classes).any():
         warnings.warn(f"none of the data's labels ({theirs}) is a class of the model ({ours})", stacklevel=4)
 

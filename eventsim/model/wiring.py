@@ -13,6 +13,7 @@ from eventsim._base.limits import MAX_SYNAPSES
 from eventsim.data.spikes import offsets_of
 from eventsim.model.connection import INPUT, Connection
 from eventsim.model.network import Network
+from eventsim.model.plasticity import STDP
 from eventsim.model.population import Population
 
 PerSynapse: TypeAlias = float | Callable[[np.random.Generator, int], ArrayLike]
@@ -43,7 +44,7 @@ class Wiring:
 
     def with_probability(
         self, source: str, target: str, probability: float, weight: PerSynapse, delay: PerSynapse = 0.0,
-        tau_s: float | None = None,
+        tau_s: float | None = None, plasticity: STDP | None = None,
     ) -> Connection:  # fmt: skip
         """Connect each pair of neurons at most once, independently of the others.
 
@@ -54,6 +55,7 @@ class Wiring:
             weight: the peak of the voltage; a number, or a function that draws them.
             delay: in ms; a number, or a function that draws them.
             tau_s: the synaptic time constant in ms; by default the target's.
+            plasticity: a rule by which the weights change during a run.
 
         Returns:
             The connection that was added.
@@ -64,11 +66,11 @@ class Wiring:
         _check_count(probability * n_sources * n_targets)
         counts = self._rng.binomial(n_targets, probability, n_sources)
         rows = [np.sort(self._rng.choice(n_targets, count, replace=False, shuffle=False)) for count in counts]
-        return self._add(source, target, counts, np.concatenate(rows, dtype=np.int32), weight, delay, tau_s)
+        return self._add(source, target, counts, np.concatenate(rows, dtype=np.int32), weight, delay, tau_s, plasticity)
 
     def with_in_degree(
         self, source: str, target: str, in_degree: int, weight: PerSynapse, delay: PerSynapse = 0.0,
-        tau_s: float | None = None,
+        tau_s: float | None = None, plasticity: STDP | None = None,
     ) -> Connection:  # fmt: skip
         """Give every target neuron the same number of synapses, from sources that are drawn with repeats.
 
@@ -79,6 +81,7 @@ class Wiring:
             weight: the peak of the voltage; a number, or a function that draws them.
             delay: in ms; a number, or a function that draws them.
             tau_s: the synaptic time constant in ms; by default the target's.
+            plasticity: a rule by which the weights change during a run.
 
         Returns:
             The connection that was added.
@@ -87,11 +90,11 @@ class Wiring:
         _check_count(count := checked_whole("in_degree", in_degree, 0) * n_targets)
         sources = self._rng.integers(n_sources, size=count, dtype=np.int32)
         matrix = csc_array((np.ones(count, bool), sources, np.arange(n_targets + 1) * in_degree), shape).tocsr()
-        return self._add(source, target, np.diff(matrix.indptr), matrix.indices, weight, delay, tau_s)
+        return self._add(source, target, np.diff(matrix.indptr), matrix.indices, weight, delay, tau_s, plasticity)
 
     def with_total(
         self, source: str, target: str, total: int, weight: PerSynapse, delay: PerSynapse = 0.0,
-        tau_s: float | None = None,
+        tau_s: float | None = None, plasticity: STDP | None = None,
     ) -> Connection:  # fmt: skip
         """Make a fixed number of synapses, between pairs that are drawn with repeats.
 
@@ -102,6 +105,7 @@ class Wiring:
             weight: the peak of the voltage; a number, or a function that draws them.
             delay: in ms; a number, or a function that draws them.
             tau_s: the synaptic time constant in ms; by default the target's.
+            plasticity: a rule by which the weights change during a run.
 
         Returns:
             The connection that was added.
@@ -112,9 +116,11 @@ class Wiring:
         pairs.sort()
         counts = np.diff(np.searchsorted(pairs, np.arange(n_sources + 1, dtype=pairs.dtype) * n_targets))
         targets = (pairs % n_targets).astype(np.int32)
-        return self._add(source, target, counts, targets, weight, delay, tau_s)
+        return self._add(source, target, counts, targets, weight, delay, tau_s, plasticity)
 
-    def from_list(self, source: str, target: str, synapses: ArrayLike, tau_s: float | None = None) -> Connection:
+    def from_list(
+        self, source: str, target: str, synapses: ArrayLike, tau_s: float | None = None, plasticity: STDP | None = None
+    ) -> Connection:
         """Make the synapses of a list. Pairs may repeat.
 
         Args:
@@ -122,6 +128,7 @@ class Wiring:
             target: a population.
             synapses: `[synapse, 4]`, each row `(source index, target index, weight, delay in ms)`.
             tau_s: the synaptic time constant in ms; by default the target's.
+            plasticity: a rule by which the weights change during a run.
 
         Returns:
             The connection that was added.
@@ -135,7 +142,7 @@ class Wiring:
                 raise EventsimError(f"{wrong[0]:g} is no index of {name!r}, which counts from 0 to {size - 1}")
         sources, targets, weights, delays = rows[np.argsort(rows[:, 0], kind="stable")].T
         counts = np.bincount(sources.astype(np.int64), minlength=shape[0])
-        return self._add(source, target, counts, targets.astype(np.int32), weights, delays, tau_s)
+        return self._add(source, target, counts, targets.astype(np.int32), weights, delays, tau_s, plasticity)
 
     def network(self, **options: Any) -> Network:
         """Make the network.
@@ -159,14 +166,14 @@ class Wiring:
 
     def _add(
         self, source: str, target: str, counts: NDArray[Any], targets: NDArray[Any], weight: Any, delay: Any,
-        tau_s: float | None,
+        tau_s: float | None, plasticity: STDP | None,
     ) -> Connection:  # fmt: skip
         weight, delay = (each(self._rng, len(targets)) if callable(each) else each for each in (weight, delay))
         if np.shape(weight) not in ((), targets.shape):
             raise EventsimError(f"give one weight, or one for each of the {len(targets):,} synapses")
         starts = offsets_of(counts).astype(np.int32)
         matrix = csr_array((np.full(len(targets), weight, np.float64), targets, starts), self._shape(source, target))
-        self._connections.append(Connection(source, target, matrix, delay, tau_s))
+        self._connections.append(Connection(source, target, matrix, delay, tau_s, plasticity))
         return self._connections[-1]
 
 

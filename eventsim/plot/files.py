@@ -8,7 +8,7 @@ from typing import Any
 from eventsim._base.errors import EventsimError
 from eventsim.data.log import Log
 from eventsim.io import reading, saving
-from eventsim.io.native.models import is_model, read_classifier_state
+from eventsim.io.native.models import LEARNED, is_model, read_classifier_state
 from eventsim.io.replacing import check_output
 from eventsim.plot import events, learning, traces
 from eventsim.plot.style import checked_index, new_figure, picture_format, save, spikes_of
@@ -20,7 +20,7 @@ def draw_file(
     """Draw a recording, log or model to `output`, and return the kind of picture. Options of None are left out."""
     picture_format(output)
     check_output(output, "picture", overwrite, [path])
-    is_network = saving.holds_model(path)
+    is_network = saving.holds_model(path) or (kind == "weights" and is_model(path, LEARNED))
     kinds = _OF_MODELS if is_network else _OF_SPIKES
     kind = kind or next(iter(kinds))
     if kind not in kinds:

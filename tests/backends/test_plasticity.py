@@ -191,3 +191,18 @@ def test_what_cannot_be_plastic_is_refused():
         es.Trainable(small_network())
     with pytest.raises(es.EventsimError, match="need a connection with `plasticity`"):
         es.simulate(es.Network(0, {"out": es.Population(1)}), duration=1.0, carry_weights=True)
+
+
+def test_a_log_serves_as_the_learned_model_on_the_command_line(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    wiring = es.Wiring({"out": es.Population(3)}, n_inputs=6)
+    wiring.with_probability("input", "out", 0.8, 0.4, plasticity=es.STDP(a_plus=0.01, w_max=1.0))
+    es.save("model.h5", wiring.network())
+    es.write("data.h5", SAMPLES)
+    cli("run", "model.h5", "data.h5", "-o", "log.h5", "--carry-weights")
+    learned = es.simulate(wiring.network(), SAMPLES, carry_weights=True).network
+    assert np.array_equal(es.load("log.h5").plastic_weights, learned.plastic_weights)
+    assert "plastic weights" in cli("info", "log.h5").out
+    assert "mean change learned" in cli("compare", "log.h5", "data.h5", "--dt", 1, "--isolate").out
+    assert cli("plot", "log.h5", "--kind", "weights", "-o", "weights.png").status == 0
+    assert "not the learned weights" in cli("convert", "log.h5", "log.csv").err

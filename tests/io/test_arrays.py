@@ -11,6 +11,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 from recordings import events_of, pixels_of, saved
+from scipy.io import savemat
 
 import eventsim as es
 from eventsim.data.outofcore import spool
@@ -363,3 +364,25 @@ def test_real_matlab_files(shared):
     trials = es.read(folder / "10_spikes-1.mat", variable="train", raster="sample,time", bin=1.0, label="direction")
     assert (len(trials), trials.n_events, trials.durations[0]) == (50, 4696, 2000)
     assert np.bincount(trials.labels).tolist() == [25, 25]
+
+
+def test_a_struct_array_with_a_raster_for_each_trial(tmp_path, cli):
+    rng, trials = np.random.default_rng(0), np.zeros(6, [("angle", object), ("spikes", object)])
+    rasters = [(rng.random((4, 50 + k)) < 0.1).astype(float) for k in range(6)]
+    trials[:] = [(22.5 * (k % 2), raster) for k, raster in enumerate(rasters)]
+    savemat(tmp_path / "a.mat", {"trial": trials})
+    assert (
+        "--variable trial/spikes --raster unit,time --bin 1 --label trial/angle" in cli("info", tmp_path / "a.mat").out
+    )
+    spikes = es.read(tmp_path / "a.mat", variable="trial/spikes", raster="unit,time", bin=2.0, label="trial/angle")
+    assert (spikes.labels.tolist(), spikes.durations.tolist()) == ([0, 22.5] * 3, list(range(100, 112, 2)))
+    for sample, raster in zip(spikes, rasters, strict=True):
+        assert np.array_equal([sample.times / 2, sample.units], np.nonzero(raster.T))
+
+
+def test_trials_from_vectors_beside_the_spikes(tmp_path):
+    session = {"spikeTimes": [0.25, 1.125, 2.5], "clusters": [3, 7, 3], "stimOn": [1.0, 2.25], "stimID": [5, 6]}
+    savemat(path := tmp_path / "a.mat", session)
+    options = {"trials": path, "align": "stimOn", "label": "stimID", "window": (0, 500)}
+    trials = es.read(path, time_unit="s", trial_time_unit="s", **options)
+    assert (trials.times.tolist(), trials.units.tolist(), trials.labels.tolist()) == ([125, 250], [7, 3], [5, 6])

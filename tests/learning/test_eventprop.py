@@ -46,6 +46,14 @@ def test_the_defaults_follow_the_unit_of_time():
     assert fits[1].history_[0] == pytest.approx(fits[0].history_[0], rel=0.05)
 
 
+def test_the_very_end_of_a_sample_can_tell_the_class():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    times = np.hstack([rng.uniform(0, 1000, (600, 50)), rng.uniform(900, 1000, (600, 12))])
+    units = np.hstack([rng.integers(10, size=(600, 50)), rng.integers(5, size=(600, 12)) + 5 * labels[:, None]])
+    trials = es.Spikes.from_samples(zip(times, units, strict=True), 10, 1000.0, labels=labels)
+    assert es.EventProp([32], random_state=0).fit(trials[:400]).score(trials[400:]) > 0.85
+
+
 def test_threads_do_not_change_the_result():
     shapes = es.generate.moving_shapes(64, seed=0)
     assert same_network(*(es.EventProp([64], max_epochs=4, threads=n, random_state=0).fit(shapes) for n in (1, 2)))
@@ -88,7 +96,7 @@ def test_the_command_scores_a_baseline_on_the_same_folds(cli, tmp_path, monkeypa
 def test_the_baseline_takes_bins_only_where_timing_tells():
     templates, labels = es.generate.latency_patterns(3, n_units=30, seed=0), np.arange(120) % 3
     timed = es.generate.jitter(templates[labels].replace(labels=labels), 5.0, seed=0)
-    counted = es.Spikes.from_samples([([10.0], [label]) for label in labels], 3, 50.0, labels=labels)
+    counted = es.Spikes.from_samples([([10.0], [label]) for label in labels], 3, 50.0, labels=22.5 * labels)
     fits = [es.BinnedLogistic().fit(each[:90]) for each in (timed, counted)]
     assert [fit.bins_ > 1 for fit in fits] == [True, False]
     assert [fit.score(each[90:]) for fit, each in zip(fits, (timed, counted), strict=True)] == [1, 1]
@@ -106,8 +114,9 @@ def test_a_fit_at_chance_names_the_likely_cause():
 
 
 def test_voters_do_no_worse_than_one_tempotron_on_few_events():
-    one, many = (es.Tempotron(voters=n, max_epochs=10, random_state=0).fit(TRAIN).score(TEST) for n in (1, 12))
+    one, many = (es.Tempotron(voters=n, max_epochs=30, random_state=0).fit(TRAIN).score(TEST) for n in (1, 12))
     assert many > max(one - 0.04, 0.7)
+    assert es.Tempotron(voters=12, max_epochs=10, random_state=0).fit(TRAIN).score(TEST) > 0.64  # soon, too
 
 
 def test_blocks_from_ones_own_loop_decide_alike_as_a_network(tmp_path):

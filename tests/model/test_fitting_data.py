@@ -92,3 +92,12 @@ def test_a_class_that_only_the_last_event_tells_is_learned():
     spikes = es.Spikes.from_samples([([0.0, 50.0], [0, 1 + k % 2]) for k in range(20)], labels=np.arange(20) % 2)
     model = es.Tempotron(random_state=0).fit(spikes)
     assert model.score(spikes) == es.simulate(model, spikes).accuracy == 1
+
+
+def test_named_labels_give_no_accuracy_for_a_model_that_numbers_its_classes():
+    network = es.Network(2, {"out": es.Population(2)}, [es.Connection("input", "out", 2 * np.eye(2))])
+    spikes = es.Spikes.from_samples([([1.0], [0]), ([1.0], [1])] * 2, 2, 50.0, labels=["cat", "dog"] * 2)
+    with pytest.warns(UserWarning, match="so there is no accuracy"):
+        log, report = es.simulate(network, spikes), es.compare(network, spikes, dt=[0.1])
+    assert (log.accuracy, report.rows[0]["accuracy"], report.objection) == (None, None, None)
+    assert es.simulate(network.replace(readout=es.Readout("out", ["cat", "dog"])), spikes).accuracy == 1

@@ -85,12 +85,12 @@ def read_classifier_state(path: PathLike) -> ClassifierState | None:
         return ClassifierState(group.attrs["kind"], parameters, fitted, arrays)
 
 
-def is_model(path: PathLike) -> bool:
-    """Whether ``path`` is an eventsim model file."""
+def is_model(path: PathLike, group: str = "network") -> bool:
+    """Whether `path` is an eventsim model file or, with the group `LEARNED`, a log that holds a network."""
     if not Path(path).is_file() or not h5py.is_hdf5(path):
         return False
     with container.open_hdf5(path) as file, errors_naming(path):
-        return container.is_own(file) and "network" in file
+        return container.is_own(file) and group in file
 
 
 def _given(**values: Any) -> dict[str, Any]:

@@ -31,8 +31,9 @@ class Descent:
         self._augment = [*settings._augmentations(), *[Drop(self._dropout)] * bool(self._dropout)]
         self._smoothing = checked_number("label_smoothing", settings.label_smoothing, least=0, below=1)
         cell, discount = network.populations[OUTPUT].cell, network.readout.discount
+        tau_m = float(next(iter(network.populations.values())).cell.tau_m)
         threads = None if settings.threads is None else checked_whole("threads", settings.threads)
-        self._passes = Passes(network, bool(settings.delays), threads, _LEAST_SLOPE / float(cell.tau_m))
+        self._passes = Passes(network, bool(settings.delays), threads, _LEAST_SLOPE / tau_m)
 
         self._weights = [np.array(c.values) for c in network.connections]
         self._delays = [np.array(c.delay) for c in network.connections]
@@ -47,7 +48,7 @@ class Descent:
         if discount:  # a score then counts in units of what one early spike of weight 1 gives it
             area = cell.current_gain / (cell.leak_rate + 1 / discount) / (cell.current_rate + 1 / discount)
             self._per_score = float(response(0.0, 1 / discount, np.median(self._spikes.durations)) / area)
-            self._pull *= float(cell.tau_m) / discount
+            self._pull *= tau_m / discount
 
     def learn(self, samples: NDArray[np.int64], rng: np.random.Generator) -> None:
         batch, targets = augmented(self._spikes[samples], self._augment, rng), self._targets[samples]

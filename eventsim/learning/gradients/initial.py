@@ -11,7 +11,7 @@ from eventsim._base.errors import EventsimError
 from eventsim._base.progress import show_progress
 from eventsim.data.spikes import Spikes
 from eventsim.model.connection import INPUT, Connection
-from eventsim.model.network import Network
+from eventsim.model.network import Network, run_on
 from eventsim.model.neuron import LI, LIF
 from eventsim.model.population import Population
 from eventsim.model.readout import Readout
@@ -22,12 +22,13 @@ OUTPUT = "out"
 _TAU_M, _LONGEST_DELAY = 0.15, 0.2  # as shares of the data's span
 _FIRST_SPIKES = 2.0  # of a hidden neuron in a sample
 _BUSY = 1000  # events in a sample, past which a delay for each of the input's synapses costs much and gains nothing
+_QUICK = 20.0  # times the hidden neurons' pace
 _MEASURED = 64  # samples
 
 
 def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: np.random.Generator) -> Network:
     """`settings` has the arguments of `EventProp`."""
-    activity = spikes[np.sort(rng.permutation(len(spikes))[:_MEASURED])].load()
+    activity = spikes[np.sort(rng.permutation(len(spikes))[:_MEASURED])].load()._with(labels=None)
     if not activity.n_events:
         raise EventsimError("the samples hold almost no events, so there is nothing to learn from")
     if settings.readout not in ("mean", "peak"):
@@ -56,7 +57,10 @@ def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: n
             weak = rng.normal(0, 0.2 / np.sqrt(size * _FIRST_SPIKES), (size, size))
             connections.append(link(name, name, weak, shortest=tau_s / 4))
         source = name
-    populations[OUTPUT] = Population(len(classes), LI(tau_m, tau_s))
+    # Where events go on to the end of a sample, only a quick output still answers the last of them.
+    is_cut = np.median(run_on(spikes, tau_m).durations) < span + tau_m
+    pace = _QUICK if is_cut and settings.readout == "mean" else 1.0
+    populations[OUTPUT] = Population(len(classes), LI(tau_m / pace, tau_s / pace))
     deviation = 0.3 / np.sqrt(activity.counts.mean() + 1)
     connections.append(link(source, OUTPUT, rng.normal(0, deviation, (activity.n_units, len(classes)))))
     readout = Readout(OUTPUT, classes, settings.readout, span if settings.readout == "mean" else None)

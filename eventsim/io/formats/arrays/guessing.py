@@ -70,7 +70,11 @@ def _for_table(tables: list[list[Array]], arrays: Arrays) -> Options:
 
 def _for_cells(array: Array, others: Sequence[Array]) -> Options | None:
     cells = [cell for cell in array.whole().flat if cell.size]
-    if not cells or not all(cell.is_vector and cell.is_numeric for cell in cells):
+    if not all(cell.is_numeric for cell in cells) or all(cell.size == 1 for cell in cells):  # a fact about each trial
+        return None
+    if array.is_vector and (raster := _for_raster(cells[0], [])) and "sample" not in raster["raster"]:
+        return raster | ({"label": label} if (label := _label_for(array.size, others)) else {})
+    if not all(cell.is_vector for cell in cells):
         return None
     firsts = [head_of(cell).ravel() for cell in cells[:1000]]
     options = _time_unit(array, np.append(max(firsts, key=len), min(map(np.min, firsts))))
@@ -175,9 +179,14 @@ def _for_vectors(array: Array, others: Sequence[Array]) -> Options | None:
 def _label_for(length: int, others: Sequence[Array]) -> str | None:
     """A neighbour with a value for each of so many samples, in which values repeat or whose name says so."""
     for other in others:
-        if other.is_vector and other.size == length and other.dtype.kind in "biufSU":
+        if other.is_vector and other.size == length and other.dtype.kind in "biufSUO":
             try:
-                n_classes = len(np.unique(head := head_of(other)))
+                head = head_of(other)
+                if other.is_cells:
+                    if not all(cell.size == 1 and cell.is_numeric for cell in head.flat):
+                        continue
+                    head = np.array([cell.whole().item() for cell in head.flat])
+                n_classes = len(np.unique(head))
             except EventsimError:
                 continue
             if 1 < n_classes < head.size or Heading.of(other.short_name).role == "label":

@@ -17,7 +17,7 @@ from eventsim.data.spikes import Spikes
 from eventsim.io.formats.arrays import vectors
 from eventsim.io.formats.arrays.array import Array, Arrays, listing, near
 from eventsim.io.formats.arrays.containers import opened
-from eventsim.io.formats.arrays.rasters import axes_in, read_raster
+from eventsim.io.formats.arrays.rasters import axes_in, rasters_in, read_raster
 from eventsim.io.formats.arrays.table import Table, rate_of, read_table, rows_axis, tables_among
 from eventsim.io.formats.tables.cells import check_spelling, name_of
 from eventsim.io.formats.tables.headings import Heading
@@ -110,12 +110,13 @@ def _table_in(scope: list[Array], is_listed: bool, reading: Reading) -> Table | 
 
 def _read_raster(scope: list[Array], arrays: Arrays, reading: Reading) -> tuple[Spikes, list[Array]]:
     roles = reading.raster.split(",")
-    found = [array for array in scope if axes_in(array, len(roles)) and not _is_label(array, reading)]
+    firsts = {array: rasters_in(array)[0] for array in scope if not _is_label(array, reading)}
+    found = [array for array, first in firsts.items() if axes_in(first, len(roles))]
     if len(found) > 1:  # a MATLAB vector has two axes too
-        found = [array for array in found if len(array.long_axes) == len(roles)] or found
+        found = [array for array in found if len(firsts[array].long_axes) == len(roles)] or found
     array = _the_one(found, scope, f"a raster of {', '.join(roles)}")
     axes = axes_in(array, len(roles))
-    n_samples = array.shape[axes[roles.index("sample")]] if axes and "sample" in roles else 1
+    n_samples = array.shape[axes[roles.index("sample")]] if axes and "sample" in roles else len(rasters_in(array))
     labels, used = _labels(array, n_samples, arrays, reading)
     return read_raster(array, reading, labels), [array, *used]
 

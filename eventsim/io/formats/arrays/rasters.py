@@ -1,6 +1,7 @@
 """Rasters: an array with the number of spikes in each bin of time. A count of n is n spikes at the start of its bin."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,41 +28,64 @@ def axes_in(array: Array, n_axes: int) -> list[int] | None:
     return next((axes for axes in options if len(axes) == n_axes and array.is_numeric), None)
 
 
+def rasters_in(array: Array) -> list[Array]:
+    """The array itself or, of a vector of cells, each cell: the raster of one sample."""
+    return list(array.whole().flat) if array.is_cells and array.is_vector and array.size else [array]
+
+
 def read_raster(array: Array, reading: Reading, labels: Any = None, unit_ids: Any = None) -> Spikes:
     reading.only("raster bin time_unit rate start variable label graded", "a raster")
-    roles, width = reading.raster.split(","), _bin_width(reading)
-    if (axes := axes_in(array, len(roles))) is None:
-        raise EventsimError(
-            array.problem or f"`raster` names {len(roles)} axes, but {array.name} is {array.describe()}"
-        )
-    axis_of = dict(zip(roles, axes, strict=True))
-    length = {role: array.shape[axis_of[role]] if role in axis_of else 1 for role in AXES}
-    unit_shape = tuple(length[role] for role in _SENSOR) if "x" in roles else None
-    n_samples, n_bins = length["sample"], length["time"]
-    if n_samples > MAX_SAMPLES or not array.size:
+    roles, width, parts = reading.raster.split(","), _bin_width(reading), rasters_in(array)
+    layouts = [_axes_by_role(part, roles) for part in parts]
+    lengths = [
+        {role: part.shape[axis_of[role]] if role in axis_of else 1 for role in AXES}
+        for part, axis_of in zip(parts, layouts, strict=True)
+    ]
+    length, n_samples = lengths[0], sum(each["sample"] for each in lengths)
+    if any(each | {"time": 0} != length | {"time": 0} for each in lengths):
+        raise EventsimError(f"the cells of {array.name} differ in more than their time; check the order of `raster`")
+    if n_samples > MAX_SAMPLES or not all(part.size for part in parts):
         raise EventsimError(f"{array.name} is {array.describe()}: empty, or past the limit of {MAX_SAMPLES:,} samples")
+    unit_shape = tuple(length[role] for role in _SENSOR) if "x" in roles else None
     n_units = checked_size("the number of units", math.prod(unit_shape or [length["unit"]]))
     if labels is not None and len(labels) != n_samples:
         raise EventsimError(f"there are {len(labels):,} labels for {n_samples:,} samples; check the order of `raster`")
 
-    # With its axes in this order, the cells of a raster lie as events are kept: by sample, then by time.
+    importer = Importer(graded=bool(reading.graded))
+    with progress_bar("reading", sum(part.size for part in parts)) as advance:
+        for k, (part, axis_of) in enumerate(zip(parts, layouts, strict=True)):
+            for cells, amplitudes in _events(part, axis_of, bool(reading.graded), advance):
+                steps, n_bins = cells // n_units, lengths[k]["time"]
+                samples = steps // n_bins
+                times = (steps - samples * n_bins) * width
+                importer.add(times, cells - steps * n_units, samples + k * length["sample"], amplitudes)
+    source = f"each cell of {array.name}" if array.is_cells else array.name
+    note_columns({f"a raster of {' x '.join(f'{length[role]:,} {role}' for role in roles)}": source})
+    durations = width * np.repeat([each["time"] for each in lengths], length["sample"])
+    details = {"unit_shape": unit_shape, "unit_ids": unit_ids, "origins": reading.start, "resolution": width}
+    return importer.finish(n_samples, n_units=n_units, durations=durations, labels=labels, **details)
+
+
+def _axes_by_role(array: Array, roles: list[str]) -> dict[str, int]:
+    if (axes := axes_in(array, len(roles))) is None:
+        raise EventsimError(
+            array.problem or f"`raster` names {len(roles)} axes, but {array.name} is {array.describe()}"
+        )
+    return dict(zip(roles, axes, strict=True))
+
+
+def _events(array: Array, axis_of: dict[str, int], graded: bool, advance: Any) -> Iterator[tuple[Any, Any]]:
+    """Block by block, each event's flat index in `[sample, time, unit]`, and any amplitudes."""
     order = [axis_of[role] for role in AXES if role in axis_of]
     order += [axis for axis in range(len(array.shape)) if axis not in order]
-    shape, importer = [array.shape[axis] for axis in order], Importer(graded=bool(reading.graded))
-    with progress_bar("reading", array.size) as advance:
-        for corner, block in array.boxes(4 * spool.BLOCK_EVENTS // array.dtype.itemsize + 1):
-            cells, values = _filled(block.transpose(order), [corner[axis] for axis in order], shape)
-            counts = None if reading.graded else _checked_counts(values, array.name)
-            for part in _parts(counts, len(cells)):
-                some = cells[part] if counts is None else np.repeat(cells[part], counts[part])
-                steps = some // n_units
-                samples = steps // n_bins
-                amplitudes = values[part] if reading.graded else None
-                importer.add((steps - samples * n_bins) * width, some - steps * n_units, samples, amplitudes)
-            advance(block.size)
-    note_columns({f"a raster of {' x '.join(f'{length[role]:,} {role}' for role in roles)}": array.name})
-    details = {"unit_shape": unit_shape, "unit_ids": unit_ids, "origins": reading.start, "resolution": width}
-    return importer.finish(n_samples, n_units=n_units, durations=n_bins * width, labels=labels, **details)
+    shape = [array.shape[axis] for axis in order]
+    for corner, block in array.boxes(4 * spool.BLOCK_EVENTS // array.dtype.itemsize + 1):
+        cells, values = _filled(block.transpose(order), [corner[axis] for axis in order], shape)
+        counts = None if graded else _checked_counts(values, array.name)
+        for part in _parts(counts, len(cells)):
+            some = cells[part] if counts is None else np.repeat(cells[part], counts[part])
+            yield some, values[part] if graded else None
+        advance(block.size)
 
 
 def _bin_width(reading: Reading) -> float:
