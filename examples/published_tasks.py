@@ -17,7 +17,7 @@ import numpy as np
 import eventsim as es
 
 SETTINGS = {
-    "braille": {"hidden": [128, 128], "max_epochs": 20},
+    "braille": {"hidden": [128, 128], "max_epochs": 15},
     "yinyang": {"label_smoothing": 0.0},
     "mnist": {"hidden": [350], "delays": False, "max_epochs": 12, "augment": [es.augment.Shift(pixels=1)]},
     "nmnist": {"hidden": [128], "max_epochs": 80, "augment": [es.augment.Shift(pixels=1)]},
@@ -37,7 +37,7 @@ def splits_of(task, path):
     if task == "braille":
         arrays = np.load(path)
         events = 1000 * arrays["times_s"].astype(float), arrays["units"], arrays["offsets"]
-        return [es.split(es.Spikes(*events, n_units=24, durations=1350.0, labels=arrays["labels"]), 0.2, seed=0)]
+        return [es.split(es.Spikes(*events, n_units=24, labels=arrays["labels"]), 0.2, seed=0)]
     if task == "yinyang":
         return [(yin_yang(path, "train"), yin_yang(path, "test"))]
     if task == "mnist":

@@ -216,18 +216,19 @@ class Records:
 
     def __init__(self, **tables: NDArray[Any]) -> None:
         self.tables = tables
-        self._bound: dict[tuple[int, str], NDArray[Any]] = {}
+        self._bound: dict[tuple[int, str], tuple[Any, int]] = {}  # each array and its address
         weakref.finalize(self, _free_all, list(tables.values()))
 
     def bind(self, owner: Any, **arrays: NDArray[Any]) -> None:
         """Make vectors of the one-record array `owner` refer to arrays."""
         place = _address(owner)
         for name, array in arrays.items():
-            vector = owner[name]
-            if array.dtype != _elements[vector.dtype.names[0]] or not array.flags.c_contiguous:
-                raise TypeError(f"{name} cannot refer to an array of {array.dtype} with strides {array.strides}")
-            self._bound[place, name] = array
-            vector[0] = (_address(array), array.size, array.size, 0)
+            vector, (bound, address) = owner[name], self._bound.get((place, name), (None, 0))
+            if array is not bound:
+                if array.dtype != _elements[vector.dtype.names[0]] or not array.flags.c_contiguous:
+                    raise TypeError(f"{name} cannot refer to an array of {array.dtype} with strides {array.strides}")
+                self._bound[place, name] = array, (address := _address(array))
+            vector[0] = (address, array.size, array.size, 0)
 
     @staticmethod
     def write(owner: Any, **numbers: Any) -> None:

@@ -226,6 +226,9 @@ class Spikes(Immutable, Summarised):
     def __getitem__(self, key: Any) -> Spikes:
         rows = self._rows(key)
         starts, stops = self.offsets[rows], self.offsets[rows + 1]
+        if len(rows) > 8 and (counts := stops - starts).sum() < 64 * len(rows):  # too short to copy one by one
+            places = np.arange(counts.sum()) + np.repeat(starts - offsets_of(counts)[:-1], counts)
+            return self._with_samples(rows)._with_events(lambda column: column[places])
         runs = contiguous_runs(starts, stops)
 
         def gathered(column: NDArray[Any]) -> NDArray[Any]:

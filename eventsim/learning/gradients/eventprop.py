@@ -115,8 +115,9 @@ class EventProp(BatchClassifier):
         classes, progress = classes_in(labels), self._begin(checkpoint, spikes, labels)
         facts = Training.on(spikes, labels, classes)
         (spikes, labels), held = self._split(spikes, labels, validation, self.seed_)
-        network = initial_network(self, spikes, classes, np.random.default_rng(self.seed_)).replace(training=facts)
-        descent = Descent(self, network, spikes, np.searchsorted(classes, labels))
+        targets, rng = np.searchsorted(classes, labels), np.random.default_rng(self.seed_)
+        network = initial_network(self, spikes, classes, targets, rng).replace(training=facts)
+        descent = Descent(self, network, spikes, targets)
         if progress.saved:
             descent.restore(progress.saved.arrays)
         trainer = Trainer(descent.learn, descent.figures, descent.network, descent.arrays)

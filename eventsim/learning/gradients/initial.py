@@ -23,10 +23,13 @@ _TAU_M, _LONGEST_DELAY = 0.15, 0.2  # as shares of the data's span
 _FIRST_SPIKES = 2.0  # of a hidden neuron in a sample
 _BUSY = 1000  # events in a sample, past which a delay for each of the input's synapses costs much and gains nothing
 _QUICK = 20.0  # times the hidden neurons' pace
+_WINDOWS, _MOST_EVENTS = 8, 2**19
 _MEASURED = 64  # samples
 
 
-def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: np.random.Generator) -> Network:
+def initial_network(
+    settings: Any, spikes: Spikes, classes: NDArray[Any], targets: NDArray[np.int64], rng: np.random.Generator
+) -> Network:
     """`settings` has the arguments of `EventProp`."""
     activity = spikes[np.sort(rng.permutation(len(spikes))[:_MEASURED])].load()._with(labels=None)
     if not activity.n_events:
@@ -57,14 +60,30 @@ def initial_network(settings: Any, spikes: Spikes, classes: NDArray[Any], rng: n
             weak = rng.normal(0, 0.2 / np.sqrt(size * _FIRST_SPIKES), (size, size))
             connections.append(link(name, name, weak, shortest=tau_s / 4))
         source = name
-    # Where events go on to the end of a sample, only a quick output still answers the last of them.
-    is_cut = np.median(run_on(spikes, tau_m).durations) < span + tau_m
-    pace = _QUICK if is_cut and settings.readout == "mean" else 1.0
+    # A slow output learns better, but only a quick one still answers what comes just before a sample ends.
+    pace = _QUICK if settings.readout == "mean" and _is_told_late(spikes, targets, 1.5 * tau_m) else 1.0
     populations[OUTPUT] = Population(len(classes), LI(tau_m / pace, tau_s / pace))
     deviation = 0.3 / np.sqrt(activity.counts.mean() + 1)
     connections.append(link(source, OUTPUT, rng.normal(0, deviation, (activity.n_units, len(classes)))))
     readout = Readout(OUTPUT, classes, settings.readout, span if settings.readout == "mean" else None)
     return Network(spikes.n_units, populations, connections, readout, None, spikes.unit_shape, spikes.unit_ids)
+
+
+def _is_told_late(spikes: Spikes, targets: NDArray[np.int64], window: float) -> bool:
+    """Whether the classes differ more in the last `window` ms of the samples than in all the time before.
+
+    The measure is the chi-square of each unit's counts by class in such windows, less what chance gives.
+    """
+    every = slice(None, None, max(1, spikes.n_events // _MOST_EVENTS))
+    some, targets = run_on(spikes[every], window).load(), targets[every]
+    windows = np.minimum((np.repeat(some.durations, some.counts) - some.times) // window, _WINDOWS - 1).astype(int)
+    shares = np.bincount(targets) / len(targets)
+    keys = (some.units * np.int64(_WINDOWS) + windows) * len(shares) + np.repeat(targets, some.counts)
+    keys, counts = np.unique(keys, return_counts=True)
+    cells, cell_of = np.unique(keys // len(shares), return_inverse=True)
+    totals = np.bincount(cell_of, counts)
+    excess = np.bincount(cell_of, counts**2 / shares[keys % len(shares)]) / totals - totals - (len(shares) - 1)
+    return bool(excess[cells % _WINDOWS == 0].sum() > max(excess.sum() / 2, 0))
 
 
 def _calibrated(drawn: Connection, population: Population, activity: Spikes) -> tuple[float, Spikes]:

@@ -31,6 +31,7 @@ Array = NDArray[np.float64]
 _SHORTEST_IN_CYCLE = 0.1  # ms; a cycle's windows are no longer than its shortest delay
 _WORTH_A_PART = 200_000  # synaptic events
 _MOST_PARTS = 32
+_NOTHING = np.zeros(0)
 
 
 class Part(NamedTuple):
@@ -254,7 +255,7 @@ class _Backward(Records):
         learns_delays: bool,
     ) -> list[Array]:  # fmt: skip
         """Returns the gradients in the weights and in the delays of each connection, in turn."""
-        layout, nothing = tape.layout, np.zeros(0)
+        layout, nothing = tape.layout, _NOTHING
         for s, arrays in enumerate(part.sources):
             gradients = in_logs.get(s - layout.source_of(0), nothing)
             self.bind(self.sources[s : s + 1], **({"amplitudes": nothing} | arrays), gradients=gradients)
