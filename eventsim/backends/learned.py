@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 
 class Learned(NamedTuple):
-    """In the order of ``Network.plastic_weights``."""
+    """In the order of `Network.plastic_weights`."""
 
     last: NDArray[np.float64]
-    """``[synapse]``, at the end of the last sample."""
+    """`[synapse]`, at the end of the last sample."""
     recorded: NDArray[np.float64]
-    """``[sample, time, synapse]``."""
+    """`[sample, time, synapse]`."""
 
     @classmethod
     def room(cls, first: NDArray[np.float64], n_samples: int = 0, n_times: int = 0) -> "Learned":

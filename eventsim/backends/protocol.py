@@ -18,7 +18,7 @@ from eventsim.model.network import Network
 
 @dataclass(frozen=True)
 class Settings:
-    """How to run a network: the arguments of :func:`eventsim.simulate`, which documents them."""
+    """How to run a network: the arguments of `eventsim.simulate`, which documents them."""
 
     backend: str | None = None
     dt: float | None = None
@@ -100,7 +100,7 @@ class Activity(NamedTuple):
 
     spikes: dict[str, Spikes]
     readout: NDArray[Any]
-    """``[sample, neuron]``: what the readout's rule measures of each of its neurons."""
+    """`[sample, neuron]`: what the readout's rule measures of each of its neurons."""
     voltages: dict[str, Voltages]
     counts: dict[str, Any] | None = None
     """What a chip has counted, by name and population."""
@@ -108,7 +108,7 @@ class Activity(NamedTuple):
 
 
 class Backend(Protocol):
-    """A network made ready to run. ``EventBackend``, ``ClockedBackend`` and ``ChipBackend`` are those."""
+    """A network made ready to run. `EventBackend`, `ClockedBackend` and `ChipBackend` are those."""
 
     facts: dict[str, Any]
     """What it has made of the settings, as far as that decides the log."""

@@ -1,6 +1,6 @@
 """The command line: it parses, calls the library and prints.
 
-Command modules import nothing heavy at the top, so that ``--help`` answers at once.
+Command modules import nothing heavy at the top, so that `--help` answers at once.
 """
 
 import io

@@ -1,4 +1,4 @@
-"""``eventsim compare``."""
+"""`eventsim compare`."""
 
 import csv
 import re
@@ -18,7 +18,7 @@ from eventsim.cli import common
 from eventsim.cli.common import AsJson, Chip, Device, Dtype, Force, Scheduler, Seed, network_of, show, with_flags
 
 UNMET = 3
-"""The exit status of ``--check`` when the tolerance is not met; 1 and 2 mean that the command could not run."""
+"""The exit status of `--check` when the tolerance is not met; 1 and 2 mean that the command could not run."""
 
 _SWEEP = (
     "chip", "isolate", "energy_per_operation", "energy_per_update", "device", "dtype", "max_spikes", "duration", "seed",
@@ -180,7 +180,7 @@ def _step_or_word(text: str | None) -> Any:
 
 
 def _address_map(text: str | None) -> dict[str, Any] | None:
-    """From ``hidden=0,out=256``, or from a CSV file with the address of every neuron."""
+    """From `hidden=0,out=256`, or from a CSV file with the address of every neuron."""
     if text is None:
         return None
     try:

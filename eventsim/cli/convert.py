@@ -1,4 +1,4 @@
-"""``eventsim convert``."""
+"""`eventsim convert`."""
 
 import re
 from collections.abc import Iterator

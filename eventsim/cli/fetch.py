@@ -1,4 +1,4 @@
-"""``eventsim fetch``."""
+"""`eventsim fetch`."""
 
 from pathlib import Path
 from typing import Annotated

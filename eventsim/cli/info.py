@@ -1,4 +1,4 @@
-"""``eventsim info``."""
+"""`eventsim info`."""
 
 import shlex
 from pathlib import Path
@@ -95,7 +95,7 @@ def _convert_line(file: Path, options: dict[str, Any]) -> str:
 
 
 def _trials_of(file: Path, as_json: bool) -> dict[str, Any]:
-    """What a session that is not yet cut offers to ``convert --align`` and ``--label``."""
+    """What a session that is not yet cut offers to `convert --align` and `--label`."""
     from eventsim.io.formats import recognise
     from eventsim.io.formats.physiology import nwb
 

@@ -1,4 +1,4 @@
-"""``eventsim plot``."""
+"""`eventsim plot`."""
 
 from pathlib import Path
 from typing import Annotated

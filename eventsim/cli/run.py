@@ -1,4 +1,4 @@
-"""``eventsim run``."""
+"""`eventsim run`."""
 
 import time
 from pathlib import Path

@@ -27,7 +27,7 @@ def range_around(time: float, duration: float) -> tuple[float, float]:
 
 
 def replay(sweep: Sweep, sample: Spikes, row: dict[str, Any], where: dict[str, Any]) -> Closeup:
-    """Simulate ``sample`` again, recording the neuron that ``where`` names."""
+    """Simulate `sample` again, recording the neuron that `where` names."""
     name, neuron, time = where["population"], where["neuron"], where["time_ms"]
     shown = range_around(time, sample.durations[0])
     reach = max(row["window_ms"], 3 * (row["dt"] or 0), 3 * (sweep.reference.dt or 0))

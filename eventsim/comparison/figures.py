@@ -99,7 +99,7 @@ def cost_against_error(report: Findings) -> Figure:
 
 
 def divergence(report: Findings, row: Row) -> Figure:
-    """Both rasters around the first divergence of ``row``, and the neuron's voltage where it can be had."""
+    """Both rasters around the first divergence of `row`, and the neuron's voltage where it can be had."""
     where = row["first_divergence"]
     closeup = report.closeup(row, where)
     figure, axes = new_figure(1 if closeup.threshold is None else 2)

@@ -12,7 +12,7 @@ from eventsim.comparison.verdict import Choice, logs_verdict, setting_of, sweep_
 
 @dataclass(eq=False, repr=False)
 class Findings:
-    """:class:`eventsim.Report` documents the attributes."""
+    """`eventsim.Report` documents the attributes."""
 
     rows: list[Row]
     n_samples: int

@@ -9,7 +9,7 @@ _Z = 1.959964
 
 
 def interval(share: float, n: float) -> list[float]:
-    """Wilson's interval for a share of ``n`` independent cases."""
+    """Wilson's interval for a share of `n` independent cases."""
     weight = _Z**2 / n
     centre, half = share + weight / 2, math.sqrt(weight * (share * (1 - share) + weight / 4))
     return [(centre - half) / (1 + weight) if share else 0.0, (centre + half) / (1 + weight) if share < 1 else 1.0]
@@ -33,5 +33,5 @@ def interval_of_spikes(share: float, n_spikes: int, sums: Sequence[float]) -> li
 
 
 def samples_to_show(limit: float) -> int:
-    """How many samples without one case put the interval's upper end below ``limit``."""
+    """How many samples without one case put the interval's upper end below `limit`."""
     return math.ceil(_Z**2 * (1 - limit) / limit)

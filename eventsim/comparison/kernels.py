@@ -13,7 +13,7 @@ _SKIP_FIRST, _SKIP_SECOND, _PAIR = 0, 1, 2
 
 
 class Side(NamedTuple):
-    """The spikes of one log, train by train: train ``k`` is ``times[starts[k]:starts[k + 1]]``, ascending."""
+    """The spikes of one log, train by train: train `k` is `times[starts[k]:starts[k + 1]]`, ascending."""
 
     times: NDArray[np.float64]
     starts: NDArray[np.int64]
@@ -22,8 +22,8 @@ class Side(NamedTuple):
 class Table(NamedTuple):
     """Room for aligning one pair of trains.
 
-    Spike ``i`` of the first can pair with those from ``lows[i]`` to ``highs[i]`` of the second. Entry ``j`` of
-    ``pairs`` and ``costs`` describes the best alignment of the rows so far with the second's first ``j`` spikes.
+    Spike `i` of the first can pair with those from `lows[i]` to `highs[i]` of the second. Entry `j` of
+    `pairs` and `costs` describes the best alignment of the rows so far with the second's first `j` spikes.
     """
 
     lows: NDArray[np.int64]
@@ -42,7 +42,7 @@ def number_trains(
 ) -> int:
     """Give each spike of two logs the number of its train, one per sample and neuron that fires in either.
 
-    ``latest`` starts at -1 and holds each neuron's last number, so that the cost does not depend on silent neurons.
+    `latest` starts at -1 and holds each neuron's last number, so that the cost does not depend on silent neurons.
     """
     count = 0
     for sample in range(len(offsets[0]) - 1):
@@ -61,7 +61,7 @@ def number_trains(
 def sort_into_trains(
     times: NDArray[np.float64], trains: NDArray[np.int64], places: NDArray[np.int64], side: Side
 ) -> None:
-    """A counting sort, which keeps the order in time. ``side.starts`` is zero at first."""
+    """A counting sort, which keeps the order in time. `side.starts` is zero at first."""
     starts = side.starts
     for train in trains:
         starts[train + 1] += 1
@@ -83,10 +83,10 @@ def align(
     shifts: NDArray[np.float64],
     paired: NDArray[np.bool_],
 ) -> int:
-    """Pair spikes at most ``window`` apart, so that the sum of ``gain - abs(shift)`` over pairs is greatest.
+    """Pair spikes at most `window` apart, so that the sum of `gain - abs(shift)` over pairs is greatest.
 
     Writes the shift of each paired spike of the first log, and marks those of the second. Returns 0, or the number of
-    choices that ``table`` must hold if it is too small.
+    choices that `table` must hold if it is too small.
     """
     for train in range(len(first.starts) - 1):
         start, stop = first.starts[train], first.starts[train + 1]
@@ -162,7 +162,7 @@ def _trace_back(
 
 @kernel
 def filtered_difference(first: Side, second: Side, tau: float) -> float:
-    """``2 / tau`` times the integral of ``f**2`` over all trains, where ``f`` is the first minus the second, filtered.
+    """`2 / tau` times the integral of `f**2` over all trains, where `f` is the first minus the second, filtered.
 
     Summing the integral gap by gap, rather than expanding the square, loses no digits when the trains nearly agree.
     """

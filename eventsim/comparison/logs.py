@@ -1,4 +1,4 @@
-"""``compare_logs``: two stored logs, from this simulator, another one or a chip."""
+"""`compare_logs`: two stored logs, from this simulator, another one or a chip."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -17,7 +17,7 @@ _MOST_CHOICES = 2**30
 
 
 class Divergence(NamedTuple):
-    """A spike without a partner: ``"missing"`` from the second log, or ``"extra"`` in it."""
+    """A spike without a partner: `"missing"` from the second log, or `"extra"` in it."""
 
     sample: int
     time_ms: float
@@ -26,7 +26,7 @@ class Divergence(NamedTuple):
 
 
 class Matching(NamedTuple):
-    """``shifts`` has the second log's time minus the first's for each pair. The masks follow the sides' ``times``."""
+    """`shifts` has the second log's time minus the first's for each pair. The masks follow the sides' `times`."""
 
     shifts: NDArray[np.float64]
     missing: NDArray[np.bool_]
@@ -50,13 +50,13 @@ class TrainPairs:
         self._longest = [int(np.diff(side.starts).max(initial=0)) for side in self.sides]
 
     def match(self, window: float) -> Matching:
-        """The most pairs of spikes at most ``window`` ms apart, and among those the ones with the least total shift."""
+        """The most pairs of spikes at most `window` ms apart, and among those the ones with the least total shift."""
         return self._aligned(checked_time("window", window), _ANY_COST)
 
     def victor_purpura(self, timescale: float) -> float:
         """The cost of editing one log into the other (Victor and Purpura 1996), summed over trains.
 
-        Adding or removing a spike costs 1, and moving one costs 1 per ``timescale`` ms.
+        Adding or removing a spike costs 1, and moving one costs 1 per `timescale` ms.
         """
         reach = 2 * checked_time("timescale", timescale)
         shifts, missing, extra = self._aligned(reach, reach)

@@ -33,7 +33,7 @@ class Pairing(NamedTuple):
 def pairings(
     first: Log, second: Log, population: str | None, first_id: int | None, addresses: Mapping[str, Any] | None
 ) -> dict[str, Pairing]:
-    """By the names of the populations of ``first`` that are to be compared."""
+    """By the names of the populations of `first` that are to be compared."""
     if addresses is not None:
         if first_id is not None or len(second) > 1:
             raise EventsimError("`addresses` is for a log of one list of addresses, and takes the place of `first_id`")
@@ -57,7 +57,7 @@ def _ids(spikes: Spikes) -> NDArray[Any]:
 
 
 def _places(wanted: NDArray[Any], ids: NDArray[Any]) -> NDArray[np.int64]:
-    """Of each of ``ids`` among ``wanted``, or -1."""
+    """Of each of `ids` among `wanted`, or -1."""
     if "U" in (wanted.dtype.kind, ids.dtype.kind):
         wanted, ids = wanted.astype(str), ids.astype(str)
     places = np.full(len(ids), -1)

@@ -1,4 +1,4 @@
-"""``compare``: which time step, and how many bits, are enough for this network on this data?"""
+"""`compare`: which time step, and how many bits, are enough for this network on this data?"""
 
 from collections.abc import Iterable
 from functools import partial

@@ -91,7 +91,7 @@ class Sweep:
     seed: int
 
     def tally(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Tally:
-        """Compare on every sample: on a Dask ``client`` if given, resuming from the shards in ``folder``."""
+        """Compare on every sample: on a Dask `client` if given, resuming from the shards in `folder`."""
         store = None if folder is None else Store(folder, self, _save, _load)
         least = _BATCH_SAMPLES if client is None else 1  # a clock likes wide batches, and a cluster many shards
         work: Any = self._tally_shard

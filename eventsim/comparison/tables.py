@@ -29,7 +29,7 @@ def summary(found: Findings) -> Table:
 
 
 def by_population(found: Findings) -> Table:
-    """One line per population and run. ``alone`` is ``unmatched`` when the population gets the reference's input."""
+    """One line per population and run. `alone` is `unmatched` when the population gets the reference's input."""
     table = [["population", "step ms", "bits", "unmatched", "alone", "shift ms", "reference Hz", "Hz"]]
     for name, row, figures in _figures(found):
         shares = (

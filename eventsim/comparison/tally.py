@@ -14,7 +14,7 @@ from eventsim.data.log import Log
 from eventsim.data.spikes import Spikes
 
 Tally: TypeAlias = dict[str, Any]
-"""Plain JSON: numbers, and lists and tallies of them. Each ``"first"`` is a :class:`Divergence` or None."""
+"""Plain JSON: numbers, and lists and tallies of them. Each `"first"` is a `Divergence` or None."""
 
 _BINS_PER_DECADE, _SMALLEST_EXPONENT, _LARGEST_EXPONENT = 50, -7, 5
 SHIFT_SIZES = np.append(
@@ -45,7 +45,7 @@ def tally_spikes(first: Spikes, second: Spikes, window: float, timescale: float)
 
 
 def tally_logs(first: Log, second: Log, window: float, timescale: float) -> Tally:
-    """Every population of ``first``, and the decisions if both logs have them."""
+    """Every population of `first`, and the decisions if both logs have them."""
     tally: Tally = {"populations": {name: tally_spikes(first[name], second[name], window, timescale) for name in first}}
     if first.decisions is not None and second.decisions is not None:
         tally["decisions_changed"] = int(np.count_nonzero(~agree(first.decisions, second.decisions)))
@@ -55,7 +55,7 @@ def tally_logs(first: Log, second: Log, window: float, timescale: float) -> Tall
 
 
 def combined(earlier: Tally, later: Tally) -> Tally:
-    """The tally of two consecutive runs of samples. Each has the number of its samples in ``"n_samples"``."""
+    """The tally of two consecutive runs of samples. Each has the number of its samples in `"n_samples"`."""
 
     def add(ours: Any, theirs: Any, key: str = "") -> Any:
         if isinstance(ours, dict):
@@ -70,7 +70,7 @@ def combined(earlier: Tally, later: Tally) -> Tally:
 
 
 def log_figures(tally: Tally, n_samples: int) -> dict[str, Any]:
-    """What a tally of :func:`tally_logs` says: the figures of each population, and of all together."""
+    """What a tally of `tally_logs` says: the figures of each population, and of all together."""
     populations = {name: spike_figures(each) for name, each in tally["populations"].items()}
     totals = {name: sum(each[name] for each in populations.values()) for name in ("matched", "missing", "extra")}
     shift = sum(each["shift"] for each in tally["populations"].values())
@@ -94,7 +94,7 @@ def log_figures(tally: Tally, n_samples: int) -> dict[str, Any]:
 
 
 def spike_figures(tally: Tally) -> dict[str, Any]:
-    """What a tally of :func:`tally_spikes` says."""
+    """What a tally of `tally_spikes` says."""
     (ours, theirs), matched = tally["spikes"], tally["matched"]
     median, ninetieth, highest = (
         min(_quantile(tally["shift_counts"], share), tally["largest_shift"]) for share in (0.5, 0.9, 0.99)

@@ -64,7 +64,7 @@ class Tolerance:
             raise EventsimError("a recurrent network is judged by statistics, not shifts; limit spikes or accuracy")
 
     def breaches(self, row: Row, n_samples: int, chaotic: Sequence[str]) -> dict[str, str]:
-        """For each limit that ``row`` passes, its worst case in words."""
+        """For each limit that `row` passes, its worst case in words."""
         found = {}
         for name, value, words in sorted(_measures(row, n_samples, chaotic), key=lambda measure: measure[1]):
             if value > self.limits.get(name, math.inf) * (1 + 1e-9):

@@ -124,7 +124,7 @@ _FIRST_STEP = _NAMES.index("units")
 
 
 def listing_options(function: Function) -> Function:
-    """Show each option in place of ``**options``, in the signature and the docstring that `help` prints."""
+    """Show each option in place of `**options`, in the signature and the docstring that `help` prints."""
     signature = inspect.signature(function)
     *own, _ = signature.parameters.values()
     options = [
@@ -140,7 +140,7 @@ def listing_options(function: Function) -> Function:
 
 
 class _Options:
-    """Some of the :class:`ReadOptions` as attributes, which are None where they were not given."""
+    """Some of the `ReadOptions` as attributes, which are None where they were not given."""
 
     def __init__(self, **options: Any) -> None:
         vars(self).update({name: value for name, value in options.items() if value is not None and value is not False})
@@ -207,7 +207,7 @@ class Reading(_Options):
         return bool(self.rows or self.raster or self.columns in ("unit", "sample"))
 
     def only(self, names: str, what: str, error: type[EventsimError] = EventsimError) -> None:
-        """Refuse the options, other than these, that were given for ``what``."""
+        """Refuse the options, other than these, that were given for `what`."""
         if unused := set(vars(self)) - {"population", *names.split()}:
             raise error(f"`{min(unused)}` does not apply to {what}")
 
@@ -242,7 +242,7 @@ def parse_options(options: Mapping[str, Any]) -> tuple[Reading, Shaping]:
 
 
 def _is_a(value: Any, kind: Any) -> bool:
-    """``isinstance`` for the annotations of the options. NumPy's numbers and arrays count as Python's."""
+    """`isinstance` for the annotations of the options. NumPy's numbers and arrays count as Python's."""
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
         return any(_is_a(value, each) for each in arguments)

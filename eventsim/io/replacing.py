@@ -43,7 +43,7 @@ def check_output(
     inputs: Iterable[PathLike | None] = (),
     sources: Sequence[PathLike] | None = None,
 ) -> None:
-    """Refuse, before any long work, an output of one of ``kinds`` that cannot be written or would cost a file.
+    """Refuse, before any long work, an output of one of `kinds` that cannot be written or would cost a file.
 
     Args:
         inputs: the files that the work reads.
@@ -117,7 +117,7 @@ def _ends_of(path: Path) -> bytes:
 
 
 def _identify(path: Path) -> _Ours | None:
-    """What eventsim wrote at ``path``, going by its content, or None if someone else did."""
+    """What eventsim wrote at `path`, going by its content, or None if someone else did."""
     ends = _ends_of(path)
     if ends.startswith(b"\x89HDF"):
         return _identify_hdf5(path)

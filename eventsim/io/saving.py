@@ -112,7 +112,7 @@ def load(
 
 
 def load_network(path: PathLike, source_dt: float | None = None, **options: Any) -> Network:
-    """As :func:`load`, but always the plain network, which needs neither scikit-learn nor torch."""
+    """As `load`, but always the plain network, which needs neither scikit-learn nor torch."""
     if _is_nir(path):
         from eventsim.io.nir import Options, read_nir
 
@@ -123,7 +123,7 @@ def load_network(path: PathLike, source_dt: float | None = None, **options: Any)
 
 
 def holds_model(path: PathLike) -> bool:
-    """Whether ``path`` is a model file or a NIR graph, and so not spikes."""
+    """Whether `path` is a model file or a NIR graph, and so not spikes."""
     return _is_nir(path) or is_model(path)
 
 

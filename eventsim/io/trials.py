@@ -31,7 +31,7 @@ _EDGE = 1e-6
 
 
 def cut_by_table(spikes: Spikes, path: Path, label: str | None, steps: Shaping, session: Path | None = None) -> Spikes:
-    """One sample per trial that has its times and label. ``session`` is the NWB file that the spikes are from."""
+    """One sample per trial that has its times and label. `session` is the NWB file that the spikes are from."""
     with errors_naming(path):
         table = _TrialTable(path, steps)
         if steps.align is not None and steps.window is None:

@@ -51,7 +51,7 @@ def write(
 
 
 def checked_target(path: Path, to: str | None, kinds: list[Kind], overwrite: bool, **guards: Any) -> formats.Format:
-    """The format of an output, if every file that it writes may be written. See :func:`check_output`."""
+    """The format of an output, if every file that it writes may be written. See `check_output`."""
     target = formats.for_output(path, to)
     check_output(path, "table of decisions" if target.name == "decisions" else kinds, overwrite, **guards)
     if target.name == "csv":

@@ -26,7 +26,7 @@ class Training:
         viewport: that of the samples, if their sensor was cropped or downsampled.
         class_names: the name of each of the readout's classes.
         dtype: the precision, if it was trained on a clock.
-        knows_units: whether the network's ``input_ids``, or their absence, are those of the samples.
+        knows_units: whether the network's `input_ids`, or their absence, are those of the samples.
     """
 
     duration: float | None = None
@@ -38,7 +38,7 @@ class Training:
 
     @classmethod
     def on(cls, spikes: Spikes, labels: NDArray[Any], classes: NDArray[Any] | None) -> "Training":
-        """The facts of these samples. Their class names count only if ``labels`` are their own."""
+        """The facts of these samples. Their class names count only if `labels` are their own."""
         names = None
         if classes is not None and spikes.labels is not None and np.array_equal(labels, spikes.labels):
             names = _names_of(classes, spikes.class_names)
@@ -100,7 +100,7 @@ def unit_places(wanted: NDArray[Any] | None, spikes: Spikes) -> NDArray[np.uint3
 
 
 def classes_as_numbered(names: tuple[str, ...], spikes: Spikes) -> tuple[NDArray[Any], tuple[str, ...] | None] | None:
-    """The label by which the data knows each of the classes ``names``, and its class names with any that it lacks."""
+    """The label by which the data knows each of the classes `names`, and its class names with any that it lacks."""
     if spikes.labels is not None and spikes.labels.dtype.kind == "U":
         return np.array(names), spikes.class_names
     if spikes.class_names is None or not set(names) & set(spikes.class_names):

@@ -1,4 +1,4 @@
-"""``simulate``: choose a backend, stream batches through it, and apply the readout."""
+"""`simulate`: choose a backend, stream batches through it, and apply the readout."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ def simulate(
 
 
 class Simulation:
-    """A network with checked settings. Its methods run data as it is, so pass a user's through :meth:`accept` first.
+    """A network with checked settings. Its methods run data as it is, so pass a user's through `accept` first.
 
     Attributes:
         facts: all that decides the log, apart from the network, the request and the data.
@@ -150,11 +150,11 @@ class Simulation:
         return spikes
 
     def run(self, spikes: Spikes, first: int = 0) -> Log:
-        """``first`` is the index of the first sample in the whole data, on which its background depends."""
+        """`first` is the index of the first sample in the whole data, on which its background depends."""
         return joined(self.batches(spikes, first))
 
     def scores(self, spikes: Spikes) -> NDArray[np.float64]:
-        """Only the readout's ``[sample, class]`` scores."""
+        """Only the readout's `[sample, class]` scores."""
         return np.concatenate([np.asarray(log.scores) for log in self.batches(spikes)])
 
     def batches(self, spikes: Spikes, first: int = 0) -> Iterator[Log]:
@@ -174,7 +174,7 @@ class Simulation:
                 first += len(part)
 
     def shards(self, spikes: Spikes, client: Any = None, folder: Path | None = None) -> Iterator[Log]:
-        """As :meth:`batches`, on a Dask ``client`` if given, resuming from the shards in ``folder``."""
+        """As `batches`, on a Dask `client` if given, resuming from the shards in `folder`."""
         from eventsim.io.native.spikes import open_native, write_batches
 
         if self.request.carries_weights:
@@ -218,7 +218,7 @@ def joined(batches: Iterable[Log]) -> Log:
 
 
 def counting(batches: Iterable[Log], counts: dict[str, Any]) -> Iterator[Log]:
-    """The batches, with what a chip has counted in each taken out of its settings and added to ``counts``."""
+    """The batches, with what a chip has counted in each taken out of its settings and added to `counts`."""
 
     def add(total: dict[str, Any], more: dict[str, Any]) -> None:
         for name, value in more.items():

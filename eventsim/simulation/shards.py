@@ -44,7 +44,7 @@ class Store:
 
 @contextmanager
 def shard_folder(output: Path) -> Iterator[Path]:
-    """Where the job that writes ``output`` keeps its shards. They are removed once the block has succeeded."""
+    """Where the job that writes `output` keeps its shards. They are removed once the block has succeeded."""
     folder = output.with_name(f".{output.name}.shards")
     with exclusive(folder, output):
         try:
@@ -70,11 +70,11 @@ def map_shards(
     store: Store | None = None,
     least: int = 1,
 ) -> Iterator[Result]:
-    """``work(shard, index of its first sample)`` on each shard, in order.
+    """`work(shard, index of its first sample)` on each shard, in order.
 
-    A shard has ``least`` samples or more, unless their events are too many.
+    A shard has `least` samples or more, unless their events are too many.
 
-    With a Dask ``client``, ``work`` is sent to the workers and may be called there by several threads at once.
+    With a Dask `client`, `work` is sent to the workers and may be called there by several threads at once.
     """
     size = min(max(-(-len(spikes) // _SHARDS), least), _LARGEST_SHARD)
     parts = work if isinstance(work, Parts) else Parts([work], _itself)
@@ -108,7 +108,7 @@ def map_shards(
 
 @contextmanager
 def connected(address: str | None) -> Iterator[Any]:
-    """A client of the Dask scheduler at ``address``, or None without one."""
+    """A client of the Dask scheduler at `address`, or None without one."""
     if address is None:
         yield None
         return

@@ -84,7 +84,7 @@ class ClockedBackend:
         return in_order(run_rows, batches, weights, self.request.carries_weights)
 
     def _batch_size(self, longest: float) -> int:
-        """How many samples of up to ``longest`` ms to run side by side."""
+        """How many samples of up to `longest` ms to run side by side."""
         longest_lag = max((s.longest for s in self._synapses), default=0)
         by_delays = 16 * _CHUNK_VALUES[self._rasters] // (self._width * (longest_lag + 1))
         by_weights = 0 if self.request.carries_weights else _CHUNK_VALUES[self._rasters] // (self.request.n_plastic + 1)

@@ -17,7 +17,7 @@ _STEPS_AT_ONCE = 8
 
 
 class BinnedBackground(Records):
-    """Background ``number`` of a population, in the samples from index ``first`` on."""
+    """Background `number` of a population, in the samples from index `first` on."""
 
     def __init__(self, name: str, population: Population, number: int, n_samples: int, first: int, seed: int) -> None:
         super().__init__(trains=np.zeros(n_samples, TRAINS))
@@ -27,7 +27,7 @@ class BinnedBackground(Records):
             self.bind(self.tables["trains"][sample : sample + 1], **constants)
 
     def fill(self, raster: Tensor, first_step: int, dt: float) -> None:
-        """Write the next steps to a ``[step, sample, neuron]`` raster."""
+        """Write the next steps to a `[step, sample, neuron]` raster."""
         sums = np.zeros(raster.shape)
         _sum_steps(self.tables["trains"], *self._seeds, first_step, dt, sums)
         raster.copy_(torch.from_numpy(sums))

@@ -20,7 +20,7 @@ from eventsim.model.convolution import Convolution
 
 
 def by_position(convolution: Convolution, dtype: DTypeLike) -> list[NDArray[Any]]:
-    """The arrays of :func:`add_channels`."""
+    """The arrays of `add_channels`."""
     (n_out, n_in, *window), (_, height, width) = convolution.kernels.shape, convolution.output_shape
     down, across = convolution.reached(0)[:, None, :, None], convolution.reached(1)[None, :, None, :]
     reaches = ((down >= 0) & (across >= 0)).reshape(-1, math.prod(window))
@@ -39,10 +39,10 @@ def by_position(convolution: Convolution, dtype: DTypeLike) -> list[NDArray[Any]
 def add_channels(
     bounds: Any, units: Any, values: Any, starts: Any, positions: Any, taps: Any, rows: Any, scratch: Any, out: Any
 ) -> None:
-    """``out[step, sample] += events @ weights``.
+    """`out[step, sample] += events @ weights`.
 
-    From ``starts[pixel]`` on are the ``positions`` that a pixel reaches, and by which ``taps``. ``rows`` is [source
-    channel, tap, target channel], and ``scratch`` is [thread, position, target channel].
+    From `starts[pixel]` on are the `positions` that a pixel reaches, and by which `taps`. `rows` is [source
+    channel, tap, target channel], and `scratch` is [thread, position, target channel].
     """
     n_positions = scratch.shape[1]
     for thread in prange(len(scratch)):

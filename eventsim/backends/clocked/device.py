@@ -100,7 +100,7 @@ def follow_torch_threads() -> None:
 
 
 def fused(function: Function, device: torch.device) -> Function:
-    """``function`` with its elementwise operations fused into one kernel, on CUDA where Triton works."""
+    """`function` with its elementwise operations fused into one kernel, on CUDA where Triton works."""
     return _compiled(function) if device.type == "cuda" and _can_compile(device) else function
 
 

@@ -22,9 +22,9 @@ _UNGRADED.flags.writeable = False  # the same type to numba as real amplitudes
 
 @dataclass(frozen=True)
 class Events:
-    """The nonzero entries of a ``[step, sample, unit]`` raster.
+    """The nonzero entries of a `[step, sample, unit]` raster.
 
-    Those of one sample and step are ``units`` and ``values`` from ``bounds[sample, step]`` to the next bound.
+    Those of one sample and step are `units` and `values` from `bounds[sample, step]` to the next bound.
     """
 
     bounds: NDArray[np.int64]
@@ -50,7 +50,7 @@ class Events:
         return Events(self.bounds[samples, : n_steps + 1], self.units, self.values, self.n_units)
 
     def coordinates(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-        """The step, the sample, and the place in ``units`` and ``values`` of each entry, sample by sample."""
+        """The step, the sample, and the place in `units` and `values` of each entry, sample by sample."""
         counts = np.diff(self.bounds)
         samples, steps = np.nonzero(counts)
         counts = counts[samples, steps]
@@ -75,7 +75,7 @@ class Events:
 
 
 def binned(spikes: Spikes, dt: float, dtype: DTypeLike = np.float32) -> Events:
-    """Step k takes the events of ``[k dt, (k + 1) dt)``, counted and not merged."""
+    """Step k takes the events of `[k dt, (k + 1) dt)`, counted and not merged."""
     follow_torch_threads()
     spikes = spikes.load()
     steps = steps_in(spikes.durations, dt)
@@ -88,7 +88,7 @@ def binned(spikes: Spikes, dt: float, dtype: DTypeLike = np.float32) -> Events:
 
 
 def raster_to_events(raster: Tensor) -> Events:
-    """The events of a ``[step, sample, unit]`` raster on the CPU."""
+    """The events of a `[step, sample, unit]` raster on the CPU."""
     dense = raster.contiguous().numpy()
     counts = np.zeros((dense.shape[1], dense.shape[0] + 1), np.int64)
     kernels.count_nonzero(dense, counts)
@@ -116,13 +116,13 @@ class DeviceEvents:
         return np.diff(self._bounds[samples]).sum(axis=0)
 
     def fill(self, raster: Tensor, samples: NDArray[np.int64], first_step: int = 0) -> None:
-        """Write the chosen samples, from ``first_step`` on, to a ``[step, sample, unit]`` raster."""
+        """Write the chosen samples, from `first_step` on, to a `[step, sample, unit]` raster."""
         columns, places = self._chosen(samples, first_step, first_step + len(raster))
         rows = (self._steps[places].long() - first_step) * raster.shape[1] + columns
         raster.zero_().view(-1).index_copy_(0, rows * raster.shape[2] + self._units[places], self._values[places])
 
     def by_step(self, samples: NDArray[np.int64]) -> tuple[Tensor, Tensor]:
-        """The events of the chosen samples in order of step: each one's place in ``[sample, unit]``, and its value."""
+        """The events of the chosen samples in order of step: each one's place in `[sample, unit]`, and its value."""
         columns, places = self._chosen(samples, 0, len(self._bounds.T))
         order = self._steps[places].argsort(stable=True)
         return (columns * self._n_units + self._units[places])[order], self._values[places][order]
@@ -139,9 +139,9 @@ class DeviceEvents:
 
 @dataclass(frozen=True)
 class DeviceFrame:
-    """The events of one step of a batch on a device: ``places`` and ``values`` from ``bounds[0]`` to ``bounds[1]``.
+    """The events of one step of a batch on a device: `places` and `values` from `bounds[0]` to `bounds[1]`.
 
-    A replayed graph needs fixed shapes, so it reads ``room`` events, and masks those past the step's own.
+    A replayed graph needs fixed shapes, so it reads `room` events, and masks those past the step's own.
     """
 
     places: Tensor
@@ -154,7 +154,7 @@ class DeviceFrame:
         return self.shape[0]
 
     def raster(self) -> Tensor:
-        """``[1, sample, unit]``, made anew each time so that only the events are held."""
+        """`[1, sample, unit]`, made anew each time so that only the events are held."""
         slots = self.bounds[0] + torch.arange(self.room, device=self.bounds.device)
         is_own, slots = slots < self.bounds[1], slots.clamp(max=len(self.places) - 1)
         raster = self.values.new_zeros(self.shape[0] * self.shape[1])

@@ -1,4 +1,4 @@
-"""Compiled CPU kernels over lists of events. ``bounds[sample, step]`` is where a row of events starts."""
+"""Compiled CPU kernels over lists of events. `bounds[sample, step]` is where a row of events starts."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def bin_events(
     times: Any, units: Any, amplitudes: Any, offsets: Any, steps: Any, dt: float,
     places: Any, bounds: Any, row_units: Any, row_values: Any,
 ) -> None:  # fmt: skip
-    """Sum the events of each unit in each step. Each thread keeps in ``places`` where it last wrote each unit."""
+    """Sum the events of each unit in each step. Each thread keeps in `places` where it last wrote each unit."""
     for thread in prange(len(places)):
         place = places[thread]
         for sample in range(np.int64(thread), len(steps), len(places)):
@@ -79,7 +79,7 @@ def list_nonzero(raster: Any, bounds: Any, units: Any, values: Any) -> None:
 
 @kernel
 def transpose(bounds: Any, units: Any, values: Any, starts: Any, samples: Any, sorted_values: Any) -> None:
-    """Regroup the events of one step by unit. ``starts`` is zeros, two longer than there are units."""
+    """Regroup the events of one step by unit. `starts` is zeros, two longer than there are units."""
     for sample in range(len(bounds)):
         for unit in units[bounds[sample, 0] : bounds[sample, 1]]:
             starts[unit + np.uint32(2)] += 1
@@ -94,7 +94,7 @@ def transpose(bounds: Any, units: Any, values: Any, starts: Any, samples: Any, s
 
 @parallel_kernel
 def add_dense(bounds: Any, units: Any, values: Any, weights: Any, out: Any) -> None:
-    """``out[sample] += events @ weights``, for the events of one step."""
+    """`out[sample] += events @ weights`, for the events of one step."""
     for sample in prange(len(bounds)):
         start, stop = bounds[sample, 0], bounds[sample, 1]
         if start < stop:
@@ -103,7 +103,7 @@ def add_dense(bounds: Any, units: Any, values: Any, weights: Any, out: Any) -> N
 
 @parallel_kernel
 def add_tiled(bounds: Any, units: Any, values: Any, tiles: Any, scratch: Any, out: Any) -> None:
-    """``out[step, sample] += events @ weights``, with the weights in tiles. ``scratch`` is [job, tile's width]."""
+    """`out[step, sample] += events @ weights`, with the weights in tiles. `scratch` is [job, tile's width]."""
     width, shares = tiles.shape[2], len(scratch) // len(tiles)
     for job in prange(len(scratch)):
         tile, share = divmod(np.int64(job), shares)
@@ -128,7 +128,7 @@ def add_tiled(bounds: Any, units: Any, values: Any, tiles: Any, scratch: Any, ou
 def add_sparse(
     bounds: Any, units: Any, values: Any, row_starts: Any, targets: Any, weights: Any, lags: Any, out: Any
 ) -> None:
-    """``out[step + lag, sample, target] += value * weight`` for each synapse of each event. ``lags`` may be empty."""
+    """`out[step + lag, sample, target] += value * weight` for each synapse of each event. `lags` may be empty."""
     for sample in prange(len(bounds)):
         for step in range(bounds.shape[1] - 1):
             row = out[step, sample]

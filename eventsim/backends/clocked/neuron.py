@@ -88,7 +88,7 @@ def channels_of(equations: Equations) -> list[Hashable]:
 
 
 class State(NamedTuple):
-    """``[sample, ...]`` tensors that a step changes in place."""
+    """`[sample, ...]` tensors that a step changes in place."""
 
     v: Tensor
     terms: tuple[Tensor, ...]
@@ -143,7 +143,7 @@ def integrate(step: Step, state: State, inputs: tuple[Tensor, ...], decay: bool 
 
 
 def fire(step: Step, state: State, spikes: Tensor) -> None:
-    """Test the threshold, write the number of spikes to ``spikes``, and reset."""
+    """Test the threshold, write the number of spikes to `spikes`, and reset."""
     v, terms, wait, free = state
     threshold = step.threshold
     for term, values in zip(step.terms, terms, strict=True):
@@ -171,5 +171,5 @@ def advance(step: Step, state: State, inputs: tuple[Tensor, ...], spikes: Tensor
 
 
 def _into(out: Tensor, operation: Callable[..., Tensor], *arguments: Tensor) -> None:
-    """``out=`` saves the CPU a pass, but torch.compile cannot fuse it for a feature map with its channels last."""
+    """`out=` saves the CPU a pass, but torch.compile cannot fuse it for a feature map with its channels last."""
     out.copy_(operation(*arguments)) if torch.compiler.is_compiling() else operation(*arguments, out=out)

@@ -45,7 +45,7 @@ class Recorder:
         }
 
     def take(self, first: int, activity: dict[str, Any], layers: dict[str, Any]) -> None:
-        """Keep what is wanted of the chunk from step ``first`` on. A layer has ``trace`` and ``unreset_trace``."""
+        """Keep what is wanted of the chunk from step `first` on. A layer has `trace` and `unreset_trace`."""
         for name, log in self._logs.items():
             log.add(first, activity[name])
         for name, trace in self._traces.items():

@@ -23,8 +23,8 @@ class PopulationState:
     """The tensors of one population, for a fixed number of samples and steps per chunk.
 
     Attributes:
-        inputs: ``[step, sample, neuron]`` for each channel, with room past the chunk for the longest delay.
-        backgrounds: ``[step, sample, neuron]`` for each background, with its channel. They are filled from outside.
+        inputs: `[step, sample, neuron]` for each channel, with room past the chunk for the longest delay.
+        backgrounds: `[step, sample, neuron]` for each background, with its channel. They are filled from outside.
     """
 
     def __init__(
@@ -44,12 +44,12 @@ class PopulationState:
         self._unreset: State | None = None
 
     def probe(self, neurons: np.ndarray) -> None:
-        """Keep the voltage of ``neurons`` at each step of a chunk, in ``trace``."""
+        """Keep the voltage of `neurons` at each step of a chunk, in `trace`."""
         self._probed = torch.tensor(neurons, device=self.spikes.device)
         self.trace = self.spikes.new_empty((*self.spikes.shape[:2], len(neurons)))
 
     def track_unreset(self) -> None:
-        """Also run copies of the neurons that never fire, with their voltage at each step in ``unreset_trace``."""
+        """Also run copies of the neurons that never fire, with their voltage at each step in `unreset_trace`."""
         self._silent_step = self.step.never_firing()
         self._unreset = State.zeros(self._silent_step, self.state.v)
         self._integrate = devices.fused(integrate, self.spikes.device)

@@ -21,7 +21,7 @@ _LARGEST_PRODUCT = 2**26  # values at a time, over all delays
 
 
 class Synapses:
-    """A connection with its delays in whole steps, and the ``channel`` of its target that it feeds."""
+    """A connection with its delays in whole steps, and the `channel` of its target that it feeds."""
 
     def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64]) -> None:
         self.source, self.target, self.channel = connection.source, connection.target, channel
@@ -30,7 +30,7 @@ class Synapses:
 
 
 class EventSynapses(Synapses):
-    """Takes lists of events, on the CPU. The cost follows the events. ``lags`` is one, or like ``synapses()``."""
+    """Takes lists of events, on the CPU. The cost follows the events. `lags` is one, or like `synapses()`."""
 
     def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64], like: Tensor) -> None:
         super().__init__(connection, channel, lags)
@@ -53,7 +53,7 @@ class EventSynapses(Synapses):
 
 
 class RasterSynapses(Synapses):
-    """Takes ``[step, sample, unit]`` rasters, on any device. Every shape is fixed, and nothing waits for the host."""
+    """Takes `[step, sample, unit]` rasters, on any device. Every shape is fixed, and nothing waits for the host."""
 
     def __init__(self, connection: Connection, channel: int, lags: NDArray[np.int64], like: Tensor) -> None:
         super().__init__(connection, channel, lags)

@@ -21,7 +21,7 @@ _TILE_BYTES = 256
 
 
 def tiled(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
-    """``[tile, row, column]``, padded with zeros. One tile of all rows fits a cache that the matrix does not."""
+    """`[tile, row, column]`, padded with zeros. One tile of all rows fits a cache that the matrix does not."""
     width = _TILE_BYTES // np.dtype(dtype).itemsize
     tiles = aligned((-(-matrix.shape[1] // width), len(matrix), width), dtype)
     tiles[-1] = 0
@@ -31,7 +31,7 @@ def tiled(matrix: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
 
 
 class _Vectors:
-    """Writes the instructions for vectors of ``n_bytes`` that hold numbers like those of ``matrix``."""
+    """Writes the instructions for vectors of `n_bytes` that hold numbers like those of `matrix`."""
 
     def __init__(self, context: Any, builder: Any, matrix: Any, n_bytes: int) -> None:
         self._builder, self._size = builder, matrix.dtype.bitwidth // 8
@@ -41,7 +41,7 @@ class _Vectors:
         return self._builder.load(self._builder.gep(array.data, [index]))
 
     def place(self, array: Any, first: Any, row: Any = None) -> Any:
-        """The address of ``array[first:]``, or of ``array[row, first:]``."""
+        """The address of `array[first:]`, or of `array[row, first:]`."""
         builder = self._builder
         if row is not None:
             width = builder.extract_value(array.shape, 1)
@@ -95,16 +95,16 @@ def _scatter_line(typing_context: Any, *kinds: Any) -> Any:
 
 
 add_tile: Callable[[Any, Any, Any, Any, int], None] = _add_tile
-"""``add_tile(units, values, matrix, total, first)`` is :func:`add_rows` for the one tile that starts at ``first``."""
+"""`add_tile(units, values, matrix, total, first)` is `add_rows` for the one tile that starts at `first`."""
 
 scatter_line: Callable[[float, Any, Any, Any, Any, int], None] = _scatter_line
-"""``scatter_line(value, matrix, rows, total, places, first)`` is ``total[places] += value * matrix[rows]``, for the one
-cache line of columns that starts at ``first``."""
+"""`scatter_line(value, matrix, rows, total, places, first)` is `total[places] += value * matrix[rows]`, for the one
+cache line of columns that starts at `first`."""
 
 
 @inlined
 def add_rows(units: Any, values: Any, matrix: Any, total: Any) -> None:
-    """``total += values @ matrix[units]``. All are contiguous, and the units are uint32."""
+    """`total += values @ matrix[units]`. All are contiguous, and the units are uint32."""
     width = _TILE_BYTES // total.itemsize
     whole = len(total) - len(total) % width
     for first in range(0, whole, width):

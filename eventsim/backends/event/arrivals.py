@@ -44,13 +44,8 @@ def next_arrival(link: Any, source: Any) -> float:
 @helper
 def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
     """Fill the link's rows, or its single events, with all that reaches this thread's neurons before `cut`."""
-    times, units, row_starts, spike, count = (
-        view(source.times),
-        view(source.units),
-        view(link.row_starts),
-        link.cursor,
-        0,
-    )
+    times, units, row_starts = view(source.times), view(source.units), view(link.row_starts)
+    spike, count = link.cursor, 0
     while spike < source.stop and times[spike] + link.delay < cut:
         time, row, shift = times[spike], units[spike] - link.first_unit, 0
         carry = view(source.carries)[spike] if source.carries.length else 0.0

@@ -161,13 +161,8 @@ def _collect_plastic(stage: Any, link: Any) -> None:
 @inlined
 def _deliver_dense(stage: Any, link: Any, y_row: int) -> None:
     """The replay reads a flagged neuron's inputs from the rows themselves."""
-    state, slack, weights, rows, n_rows = (
-        view(stage.state),
-        view(stage.slack),
-        view(link.weights),
-        view(link.rows),
-        link.rows.length,
-    )
+    state, slack, weights = view(stage.state), view(stage.slack), view(link.weights)
+    rows, n_rows = view(link.rows), link.rows.length
     for j in own_lanes(stage, link):
         x, y, column = spread(0.0), spread(0.0), j - link.first_target
         if stage.stride:

@@ -72,12 +72,8 @@ def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
         column, n_rows = j - link.first_target, link.rows.length
         if link.kind == DENSE and n_rows and 0 <= column < link.row_length:
             stage.arrivals.length, in_order = count, count == 0
-            arrivals, rows, weights, term = (
-                reserve(stage.arrivals, count + n_rows),
-                view(link.rows),
-                view(link.weights),
-                link.term,
-            )
+            arrivals = reserve(stage.arrivals, count + n_rows)
+            rows, weights, term = view(link.rows), view(link.weights), link.term
             for r in range(n_rows):
                 arrival, row = arrivals[count + r], rows[r]
                 arrival.time, arrival.carry, arrival.index, arrival.term = row.time, row.carry, 0, term
@@ -92,12 +88,8 @@ def _line_up(run: Any, stage: Any, links: Any, j: int) -> None:
 @inlined
 def _replay(run: Any, stage: Any, j: int, t: float, cut: float, n_currents: int, n_terms: int) -> None:
     neuron, arrivals, count = view(stage.neurons)[j], view(stage.arrivals), stage.arrivals.length
-    (membrane, u), carry, release, n_fired = (
-        read_state(stage, j, t, n_currents, n_terms),
-        0.0,
-        neuron.release,
-        stage.fired.length,
-    )
+    membrane, u = read_state(stage, j, t, n_currents, n_terms)
+    carry, release, n_fired = 0.0, neuron.release, stage.fired.length
     stage.next_probe, stage.new_misses, neuron.due = stage.probe, stage.new_misses + (neuron.due < np.inf), np.inf
     for k in range(count + 1):
         time = arrivals[k].time if k < count else np.inf
@@ -161,16 +153,8 @@ def coast(
                     raise_peak(stage, run.sample, j, membrane, u, t, elapsed)
         is_held = release != FREE and cell.reset_kind == HOLD
         if stage.purpose == PROBE:
-            probe_until(
-                stage,
-                run.sample,
-                j,
-                membrane,
-                cell.reset if is_held else u,
-                t,
-                t + elapsed if happens else end,
-                is_held,
-            )
+            until = t + elapsed if happens else end
+            probe_until(stage, run.sample, j, membrane, cell.reset if is_held else u, t, until, is_held)
         if not happens:
             return u, t, carry
         if elapsed > 0:

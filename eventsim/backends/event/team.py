@@ -63,12 +63,8 @@ def share(run: Any, stage: Any) -> None:
     number = rounds[(run.member + 1) * APART] + 1
     # Each has two letters in turn, since another member may still be reading its last.
     letter = mail[2 * run.member + number % 2]
-    letter.fired.length, letter.wake, letter.new_misses, letter.replayed = (
-        0,
-        stage.wake,
-        stage.new_misses,
-        stage.replayed,
-    )
+    letter.fired.length, letter.wake = 0, stage.wake
+    letter.new_misses, letter.replayed = stage.new_misses, stage.replayed
     _extend(letter.fired, stage.fired)
     _announce(rounds, (run.member + 1) * APART, number)
     for other in range(run.team_size):

@@ -1,4 +1,4 @@
-"""From events in any order and of any number to :class:`Spikes`."""
+"""From events in any order and of any number to `Spikes`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Collector:
         self._sorter = Sorter()
 
     def add(self, times: ArrayLike, units: ArrayLike, samples: ArrayLike = 0, amplitudes: Any = None) -> None:
-        """Add events. ``units`` and ``samples`` are each one number, or one per event."""
+        """Add events. `units` and `samples` are each one number, or one per event."""
         times, units = np.asarray(times, np.float64), np.asarray(units)
         if not len(times):
             return
@@ -82,9 +82,9 @@ class Collector:
         shift: float = 0.0,
         **details: Any,
     ) -> Spikes:
-        """The spikes. ``shift`` is taken off every time, and ``renumber`` turns the units added into the real ones.
+        """The spikes. `shift` is taken off every time, and `renumber` turns the units added into the real ones.
 
-        Other keywords are those of :class:`Spikes`.
+        Other keywords are those of `Spikes`.
         """
         if n_samples > MAX_SAMPLES:
             raise EventsimError(f"{n_samples:,} samples are past the limit of {MAX_SAMPLES:,}")
@@ -111,7 +111,7 @@ class Collector:
 
 
 class Importer(Collector):
-    """A collector for a reader: it counts what is read, and begins samples at ``start`` on the source's clock."""
+    """A collector for a reader: it counts what is read, and begins samples at `start` on the source's clock."""
 
     def __init__(self, start: float | None = None, graded: bool = False) -> None:
         super().__init__(graded)

@@ -15,9 +15,9 @@ from eventsim.data.spikes import PER_EVENT, Spikes, contiguous_runs, details_of
 
 
 class LazySpikes(Spikes):
-    """Spikes whose events stay on disk until :meth:`load`, or until ``times`` or ``units`` is asked for.
+    """Spikes whose events stay on disk until `load`, or until `times` or `units` is asked for.
 
-    Indexing reads nothing. A subclass sets ``graded`` and ``_starts``, the row at which each sample starts.
+    Indexing reads nothing. A subclass sets `graded` and `_starts`, the row at which each sample starts.
     """
 
     graded: bool
@@ -25,7 +25,7 @@ class LazySpikes(Spikes):
     _places: NDArray[np.uint32] | None = None
 
     def _read(self, runs: list[slice]) -> Columns:
-        """``times``, ``units`` and, if graded, ``amplitudes`` of these rows."""
+        """`times`, `units` and, if graded, `amplitudes` of these rows."""
         raise NotImplementedError
 
     def __getitem__(self, key: Any) -> Spikes:
@@ -44,7 +44,7 @@ class LazySpikes(Spikes):
         return loaded if self._places is None else loaded._reordered(self._places)
 
     def _fill(self, loaded: Spikes, events: Columns) -> None:
-        """Give ``loaded`` its events, checked."""
+        """Give `loaded` its events, checked."""
         loaded._set_events(events["times"], events["units"], self.offsets, events.get("amplitudes"))
         loaded._check_within(loaded._last_times())
 

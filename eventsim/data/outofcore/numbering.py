@@ -1,6 +1,6 @@
 """Numbering units while it is not yet known which there are.
 
-Each class hands out provisional codes as events arrive. Its ``details`` are the keywords for ``Collector.finish``
+Each class hands out provisional codes as events arrive. Its `details` are the keywords for `Collector.finish`
 that turn the codes into the final units.
 """
 
@@ -74,7 +74,7 @@ class Roster:
 
 
 class Pixels:
-    """The units of a sensor, ``[polarity, y, x]``. ``size`` is its ``(width, height)``, if that is known."""
+    """The units of a sensor, `[polarity, y, x]`. `size` is its `(width, height)`, if that is known."""
 
     def __init__(self, size: Sequence[int] | None = None) -> None:
         self.size = None if size is None else (int(size[0]), int(size[1]))
@@ -100,7 +100,7 @@ class Pixels:
         return units.view(np.uint32)
 
     def details(self, usual_sizes: Sequence[tuple[int, int]] = (), channels: int = 2) -> dict[str, Any]:
-        """Without a known size, take the first of ``usual_sizes`` that holds every event, or else their extent."""
+        """Without a known size, take the first of `usual_sizes` that holds every event, or else their extent."""
         fitting = (size for size in usual_sizes if size[0] >= self.extent[0] and size[1] >= self.extent[1])
         width, height = self.size or next(fitting, self.extent)
 
@@ -126,7 +126,7 @@ def polarities(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def name_from(text: str) -> int | float | str:
-    """A number, if ``text`` is the plain way to write one. "007" and "1.10" stay text."""
+    """A number, if `text` is the plain way to write one. "007" and "1.10" stay text."""
     if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.0+)?", text):
         return int(text.partition(".")[0])
     return float(text) if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and repr(float(text)) == text else text

@@ -11,7 +11,7 @@ from eventsim.data.outofcore.spool import Columns, Spool, length_of
 
 
 class Sorter:
-    """Takes columns that include ``groups`` and ``times``. Rows that arrive in order are never moved."""
+    """Takes columns that include `groups` and `times`. Rows that arrive in order are never moved."""
 
     def __init__(self) -> None:
         self._counts = np.zeros(0, np.int64)
@@ -101,7 +101,7 @@ class _Run:
         self._refill()
 
     def take(self, bound: tuple[float, float], ties: bool) -> Columns:
-        """Remove the rows before ``bound``, and with ``ties`` those at it."""
+        """Remove the rows before `bound`, and with `ties` those at it."""
         group, time = bound
         groups = self.head["groups"]
         low, high = (groups.searchsorted(groups.dtype.type(group), side) for side in ("left", "right"))

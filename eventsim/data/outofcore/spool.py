@@ -30,7 +30,7 @@ _seeking = threading.Lock()
 
 @contextmanager
 def scratch(folder: Path | None = None, *, spill: bool = True) -> Iterator[None]:
-    """In this block spools spill into ``folder`` (by default the system's temporary one), or not at all."""
+    """In this block spools spill into `folder` (by default the system's temporary one), or not at all."""
     folder_token, spill_token = _folder.set(folder), _spilling.set(spill)
     try:
         yield
@@ -76,7 +76,7 @@ class Spool:
                 raise OSError(error.errno, error.strerror, str(scratch_folder())) from None
 
     def read(self, runs: Sequence[slice], names: Iterable[str] | None = None) -> Columns:
-        """The rows of ``runs``, joined."""
+        """The rows of `runs`, joined."""
         return {name: self._column(name, runs) for name in names or self._parts}
 
     def _spill(self) -> None:
@@ -106,7 +106,7 @@ def length_of(columns: Columns) -> int:
 
 
 def read_extents(file: Any, extents: Sequence[tuple[int, int]]) -> NDArray[np.uint8]:
-    """The bytes at each ``(position, size)`` of an unbuffered file, joined. Threads and forks may share the file."""
+    """The bytes at each `(position, size)` of an unbuffered file, joined. Threads and forks may share the file."""
     data = np.empty(sum(size for _, size in extents), np.uint8)
     view, done = data.data, 0
     for position, size in extents:
@@ -127,10 +127,10 @@ def _read_at(file: Any, buffer: memoryview, position: int) -> int:
 
 
 def block_slices(length: int) -> Iterator[slice]:
-    """``range(length)`` in blocks."""
+    """`range(length)` in blocks."""
     return (slice(start, min(start + BLOCK_EVENTS, length)) for start in range(0, length, BLOCK_EVENTS))
 
 
 def owners_of(offsets: NDArray[np.int64], rows: slice) -> NDArray[np.int64]:
-    """For each of ``rows``, the ``i`` whose ``[offsets[i], offsets[i + 1])`` holds it."""
+    """For each of `rows`, the `i` whose `[offsets[i], offsets[i + 1])` holds it."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets.clip(int(rows.start), int(rows.stop))))

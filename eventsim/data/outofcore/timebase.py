@@ -10,7 +10,7 @@ _ROUNDING = 2.0**-51
 
 
 def in_milliseconds(values: ArrayLike, per_second: float, zero: float = 0) -> NDArray[np.float64]:
-    """Times counted in ticks of ``1 / per_second`` s, in ms since the tick ``zero``."""
+    """Times counted in ticks of `1 / per_second` s, in ms since the tick `zero`."""
     values = np.asarray(values)
     if values.dtype.kind in "iu" and isinstance(zero, int) and per_second in (1, 1e3, 1e6, 1e9):
         # Whole ticks are subtracted exactly, even on Unix time, and one operation rounds correctly.
@@ -30,13 +30,13 @@ def in_milliseconds(values: ArrayLike, per_second: float, zero: float = 0) -> ND
 
 
 def since(times: ArrayLike, zero: ArrayLike) -> NDArray[np.float64]:
-    """``times - zero``."""
+    """`times - zero`."""
     times, zero = np.asarray(times, np.float64), np.asarray(zero, np.float64)
     return _settled(times - zero, np.maximum(np.abs(times), np.abs(zero)) * (zero != 0))
 
 
 def _settled(times: NDArray[np.float64], size: Any) -> NDArray[np.float64]:
-    """``times``, with those that miss a whole ns or µs only by the rounding of numbers of that ``size`` put on it.
+    """`times`, with those that miss a whole ns or µs only by the rounding of numbers of that `size` put on it.
 
     Otherwise 838.982 s less 838 s would be 981.9999999 ms, and fall into the step before its own.
     """

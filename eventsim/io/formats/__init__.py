@@ -19,10 +19,10 @@ from eventsim.model.connection import INPUT
 
 @dataclass(frozen=True)
 class Format:
-    """``module`` has ``read(path, reading)`` if a source can have the format, and ``write`` if an output can.
+    """`module` has `read(path, reading)` if a source can have the format, and `write` if an output can.
 
     Attributes:
-        takes: the fields of :class:`Reading` that it uses; None for a collection, which hands them all on.
+        takes: the fields of `Reading` that it uses; None for a collection, which hands them all on.
         suffixes: of the outputs that get this format; None if it is only read.
     """
 
@@ -88,7 +88,7 @@ FORMATS = {
 
 
 def recognise(path: Path, reading: Reading | None = None) -> Format:
-    """The format of a source, from its content where that tells and else from its name, or as ``reading`` says."""
+    """The format of a source, from its content where that tells and else from its name, or as `reading` says."""
     return FORMATS[format_of(path, reading or Reading())]
 
 
@@ -104,7 +104,7 @@ def for_output(path: Path, to: str | None = None) -> Format:
 
 
 def distinct_recordings(paths: Sequence[Path]) -> list[Path]:
-    """``paths``, with the files that one NEST recorder wrote on its several threads named once."""
+    """`paths`, with the files that one NEST recorder wrote on its several threads named once."""
     if len(paths) < 2:
         return list(paths)
     from eventsim.io.formats.simulators.nest import recorder_of

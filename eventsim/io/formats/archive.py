@@ -1,4 +1,4 @@
-"""Zip and gzip files, read as the folder or the one file that they hold. ``data.zip/Train`` names a part of a zip."""
+"""Zip and gzip files, read as the folder or the one file that they hold. `data.zip/Train` names a part of a zip."""
 
 import gzip
 import shutil

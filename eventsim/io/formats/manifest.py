@@ -32,7 +32,7 @@ _VERSION = 1
 
 
 class Manifest:
-    """A manifest that was read. Add each population's events to its importer, then :meth:`finish`."""
+    """A manifest that was read. Add each population's events to its importer, then `finish`."""
 
     def __init__(self, text: str | bytes, reading: Reading) -> None:
         if needless := set(given(reading)) - {"population"} - ({"time_unit"} if reading.given_rate == 1000 else set()):
@@ -89,7 +89,7 @@ def changed(how: str) -> EventsimError:
 
 
 def describe(data: Spikes | Log, provenance: Mapping[str, Any], **more: Any) -> str:
-    """The manifest of ``data``."""
+    """The manifest of `data`."""
     populations = {
         name: {
             "units": details_of(spikes, (*OF_UNITS, "resolution")),
@@ -140,14 +140,14 @@ def exported_blocks(spikes: Spikes) -> Iterator[tuple[slice, EventBlock]]:
 
 
 def exported_ids(unit_ids: Any, whole: bool = False) -> NDArray[Any] | None:
-    """The ids by which an export names units, or None for their indices. Some formats take only ``whole`` ids."""
+    """The ids by which an export names units, or None for their indices. Some formats take only `whole` ids."""
     if unit_ids is None or len(np.unique(ids := np.asarray(unit_ids))) < len(ids):
         return None
     return None if whole and (ids.dtype.kind not in "iu" or ids.min() < 0) else ids
 
 
 def indices_of(ids: NDArray[Any], known: NDArray[Any] | None) -> NDArray[Any]:
-    """The inverse of naming units by ``known``."""
+    """The inverse of naming units by `known`."""
     if known is None:
         return ids
     order = np.argsort(known)
@@ -158,7 +158,7 @@ def indices_of(ids: NDArray[Any], known: NDArray[Any] | None) -> NDArray[Any]:
 
 
 class Timeline:
-    """Samples laid end to end, for formats that have one clock. ``unit`` is that clock's, in ms."""
+    """Samples laid end to end, for formats that have one clock. `unit` is that clock's, in ms."""
 
     def __init__(self, durations: Any, unit: float = 1.0) -> None:
         edges = np.append(0.0, np.cumsum(durations)) / unit

@@ -23,7 +23,7 @@ _FIELDS = ("unit", "label", "sample")
 
 
 def read(path: Path, reading: Reading) -> Spikes:
-    """With ``{unit}``, files that agree in the other fields are the units of the same samples.
+    """With `{unit}`, files that agree in the other fields are the units of the same samples.
 
     Without it each file has samples of its own. Without a pattern, each file is a unit.
     """

@@ -100,7 +100,7 @@ def _is_from_a_sorter(folder: Path) -> bool:
 
 
 def _holds_arrays_side_by_side(folder: Path, reading: Reading) -> bool:
-    """Whether the ``.npy`` files of a folder are parts of one recording, and not a sample each."""
+    """Whether the `.npy` files of a folder are parts of one recording, and not a sample each."""
     from eventsim.io.formats.arrays.containers import npy_files_in
     from eventsim.io.formats.arrays.numpy_files import array_in_file
 

@@ -31,7 +31,7 @@ def unsupported(what: str, way_out: str) -> str:
 
 
 def refuse_unsupported(path: Path, head: bytes = b"") -> None:
-    """Raise if a file that starts with ``head``, or a folder, is known to be one of these."""
+    """Raise if a file that starts with `head`, or a folder, is known to be one of these."""
     suffix = Path(path.name.lower().removesuffix(".zip").removesuffix(".gz")).suffix
     if path.is_dir():
         is_zarr = any((path / name).exists() for name in (".zarray", ".zgroup", "zarr.json"))

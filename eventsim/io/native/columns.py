@@ -90,7 +90,7 @@ class _Column:
         return np.concatenate([np.zeros(0, self._dtype), *(self._dataset[run] for run in runs)])
 
     def _parts(self, run: slice) -> list[tuple[int, int, int]]:
-        """A run of rows as ``(chunk, first byte, bytes)``."""
+        """A run of rows as `(chunk, first byte, bytes)`."""
         start, stop, parts = run.start * self._dtype.itemsize, run.stop * self._dtype.itemsize, []
         while start < stop:
             chunk, within = divmod(start, self._chunk_bytes)

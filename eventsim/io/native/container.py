@@ -33,7 +33,7 @@ _HEAP_SEARCH = 2**17  # bytes at each end of a file, which is where our text att
 
 @contextmanager
 def new_hdf5(path: PathLike, layout: tuple[str, str] = ("v108", "v110")) -> Iterator[h5py.File]:
-    """An HDF5 file that appears at ``path`` when the block succeeds. Every header in it has a checksum."""
+    """An HDF5 file that appears at `path` when the block succeeds. Every header in it has a checksum."""
     # Through a Python file, a full disk is an ordinary OSError; HDF5's own driver cannot close the file after one.
     with atomic(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w", libver=layout, rdcc_nbytes=0) as file:
         yield file
@@ -41,7 +41,7 @@ def new_hdf5(path: PathLike, layout: tuple[str, str] = ("v108", "v110")) -> Iter
 
 @contextmanager
 def create(path: PathLike, provenance: Mapping[str, Any], version: int = 1) -> Iterator[h5py.File]:
-    """A new eventsim file of the lowest ``version`` that it needs. ``provenance`` is read when the block ends."""
+    """A new eventsim file of the lowest `version` that it needs. `provenance` is read when the block ends."""
     with new_hdf5(path, _CHECKSUMMED) as file:
         file.attrs["eventsim_version"] = __version__
         yield file
@@ -114,7 +114,7 @@ def provenance_of(file: h5py.File) -> dict[str, Any]:
 
 
 def checked_dataset(dataset: h5py.Dataset) -> h5py.Dataset:
-    """``dataset``, if the file really holds as much as it claims."""
+    """`dataset`, if the file really holds as much as it claims."""
     if not isinstance(dataset, h5py.Dataset):
         raise EventsimError(f"{dataset.name} is not an array")
     if dataset.external or dataset.is_virtual or dataset.nbytes > _BEST_COMPRESSION * dataset.id.get_storage_size():
@@ -123,13 +123,13 @@ def checked_dataset(dataset: h5py.Dataset) -> h5py.Dataset:
 
 
 def read_array(group: h5py.Group, name: str) -> NDArray[Any]:
-    """A whole data set; text comes back as ``str``."""
+    """A whole data set; text comes back as `str`."""
     dataset = checked_dataset(group[name])
     return np.array(dataset.asstr()[()], dtype=str) if h5py.check_string_dtype(dataset.dtype) else dataset[()]
 
 
 def members(group: h5py.Group) -> dict[str, Any]:
-    """As ``items()``, which would give None for a damaged member."""
+    """As `items()`, which would give None for a damaged member."""
     return {name: group[name] for name in group}
 
 
@@ -138,7 +138,7 @@ def read_optional(group: h5py.Group, name: str) -> Any:
 
 
 def storable(values: ArrayLike) -> NDArray[Any]:
-    """``values`` with text as UTF-8 of a fixed length, which lies with the data and under its checksum."""
+    """`values` with text as UTF-8 of a fixed length, which lies with the data and under its checksum."""
     array = np.asarray(values)
     if array.dtype.kind != "U":
         return array
@@ -164,7 +164,7 @@ def write_arrays(group: h5py.Group, **arrays: Any) -> None:
 
 
 def chunks_for(rows: NDArray[Any], length: int) -> tuple[int, ...]:
-    """The shape of a chunk for ``length`` such rows. Chunks are of equal size, so that the last wastes little."""
+    """The shape of a chunk for `length` such rows. Chunks are of equal size, so that the last wastes little."""
     row_shape = tuple(max(n, 1) for n in rows.shape[1:])
     most = max(1, _CHUNK_BYTES // (rows.itemsize * math.prod(row_shape)))
     return (-(-length // -(-length // most)), *row_shape)

@@ -27,7 +27,7 @@ from eventsim.io.native.models import LEARNED, network_in, write_network
 from eventsim.model.connection import INPUT
 
 _SAMPLE_COLUMNS = dict(zip(PER_SAMPLE, ("duration", "labels", "origin", "recording", "open_ended"), strict=True))
-"""The name in ``/samples`` of each column of :class:`Spikes`."""
+"""The name in `/samples` of each column of `Spikes`."""
 
 
 def write_batches(path: PathLike, batches: Iterable[Spikes | Log], provenance: Mapping[str, Any] | None = None) -> None:
@@ -55,7 +55,7 @@ def write_batches(path: PathLike, batches: Iterable[Spikes | Log], provenance: M
 
 
 def open_native(path: PathLike) -> Spikes | Log:
-    """The recording or log at ``path``, with its events left on disk."""
+    """The recording or log at `path`, with its events left on disk."""
     with container.opened(path) as file:
         if "spikes" not in file:
             raise FormatError(f"{path} holds a model, not spikes; give a recording or a log here")

@@ -31,7 +31,7 @@ class Exporter(NamedTuple):
     Attributes:
         recurrence: of a node.
         source_dt: its step in the file's unit of time, or None if that must be found or given.
-        reset: ``"zero"`` for the graph's own ``v_reset``, ``"subtract"``, or None if the user must say.
+        reset: `"zero"` for the graph's own `v_reset`, `"subtract"`, or None if the user must say.
         strict: whether a voltage that only meets the threshold fires no spike.
         resets_late: whether a reset acts after the next step's decay.
         norm_input: for Sinabs, whether an input is scaled by the leak; None for each layer's own default.
@@ -73,7 +73,7 @@ def _nir(node: Parameters, exporter: Exporter) -> Recurrence:
 
 
 def _snntorch(node: Parameters, exporter: Exporter) -> Recurrence:
-    """It writes ``dt / (1 - beta)`` of the raw beta, which it clamps to [0, 1] as it runs."""
+    """It writes `dt / (1 - beta)` of the raw beta, which it clamps to [0, 1] as it runs."""
 
     def clamped(tau: NDArray[np.float64]) -> NDArray[np.float64]:
         with np.errstate(divide="ignore"):
@@ -92,7 +92,7 @@ def _sinabs(node: Parameters, exporter: Exporter) -> Recurrence:
 
 
 def _norse(node: Parameters, exporter: Exporter) -> Recurrence:
-    """Release 1.1 writes ``tau * dt``, and later ones ``tau``. Only the latter is ever as long as a step."""
+    """Release 1.1 writes `tau * dt`, and later ones `tau`. Only the latter is ever as long as a step."""
     if not node.leaks:
         return Recurrence(node("r"))
     dt = exporter.source_dt
@@ -102,7 +102,7 @@ def _norse(node: Parameters, exporter: Exporter) -> Recurrence:
 
 
 def _rockpool(node: Parameters, exporter: Exporter) -> Recurrence:
-    """A current decays once before it acts. Its ``LI`` is such a current alone."""
+    """A current decays once before it acts. Its `LI` is such a current alone."""
     leak = _exponential(node.tau_m(), exporter.source_dt)
     if not node.has_current:
         return Recurrence(1.0 if node.fires else 1 - leak, leak)
@@ -122,7 +122,7 @@ EXPORTERS = {
 
 
 def rockpool_step(graph: Graph) -> float | None:
-    """Rockpool writes ``r = (tau / dt) exp(-dt / tau)``, from which its step follows to float32's precision."""
+    """Rockpool writes `r = (tau / dt) exp(-dt / tau)`, from which its step follows to float32's precision."""
     from scipy.special import lambertw
 
     for node in graph.nodes.values():

@@ -14,7 +14,7 @@ from eventsim._base.errors import EventsimError, FormatError
 from eventsim.io.native.container import open_hdf5, read_array
 
 Node: TypeAlias = dict[str, Any]
-"""A node's ``"type"`` and parameters, under NIR's names."""
+"""A node's `"type"` and parameters, under NIR's names."""
 
 WIRE = "wire"
 """The type given to the inputs and outputs of a subgraph once it is dissolved."""
@@ -87,7 +87,7 @@ def naming(name: str, node: Node) -> Iterator[None]:
 
 
 def per_element(values: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """A parameter as one value for each element, whether it is stored flat, in ``shape``, or once for many."""
+    """A parameter as one value for each element, whether it is stored flat, in `shape`, or once for many."""
     array = np.asarray(values, np.float64)
     return (array if array.size == math.prod(shape) else np.broadcast_to(array, shape)).ravel()
 
@@ -101,7 +101,7 @@ def _contents(group: h5py.Group) -> dict[str, Any]:
 
 
 def _flattened(described: dict[str, Any]) -> Graph:
-    """The graph with each subgraph dissolved into nodes named ``subgraph.node``."""
+    """The graph with each subgraph dissolved into nodes named `subgraph.node`."""
     graph = Graph({}, [], described.get("metadata", {}))
     entries, exits = {}, {}
     for name, node in described["nodes"].items():

@@ -31,7 +31,7 @@ class Neurons(NamedTuple):
 
 
 def neurons_of(node: Node, shape: tuple[int, ...], exporter: Exporter, clock: Clock, is_rnn: bool) -> Neurons:
-    """``is_rnn`` says that the node feeds itself."""
+    """`is_rnn` says that the node feeds itself."""
     own, beside = Parameters(node, shape), Parameters(node.get("metadata", {}), shape)
     gain, leak, current_leak = Recurrence(1.0, 1.0) if node["type"] == SUM else exporter.recurrence(own, exporter)
     subtracts_late = own.fires and exporter.resets_late and exporter.reset == "subtract"
@@ -55,7 +55,7 @@ def neurons_of(node: Node, shape: tuple[int, ...], exporter: Exporter, clock: Cl
 
 
 def driven(node: Node, population: Population, increment: NDArray[np.float64], step: float) -> Population:
-    """``population`` with the constant drive that adds ``increment`` to the voltage in each step."""
+    """`population` with the constant drive that adds `increment` to the voltage in each step."""
     cell = replace(population.cell, drive=_shared(increment / response(population.cell.leak_rate, 0.0, step)))  # type: ignore[call-arg]
     beside = node.get("metadata", {})
     v_init = _shared(
@@ -65,9 +65,9 @@ def driven(node: Node, population: Population, increment: NDArray[np.float64], s
 
 
 def subtracting_late(population: Population, step: float) -> Population:
-    """To subtract the threshold after the next decay is to subtract ``threshold / decay`` at the spike.
+    """To subtract the threshold after the next decay is to subtract `threshold / decay` at the spike.
 
-    A spike takes away ``threshold - rest``, so the rest is lowered, and a drive makes up for the greater leak.
+    A spike takes away `threshold - rest`, so the rest is lowered, and a drive makes up for the greater leak.
     """
     cell = population.cell
     lowering = (cell.threshold - cell.rest) * np.expm1(cell.leak_rate * step)
@@ -87,7 +87,7 @@ def after_first_step(cell: Cell, step: float) -> NDArray[np.float64]:
 
 
 def time_constant(leak: ArrayLike, step: float) -> NDArray[np.float64]:
-    """In ms, of what loses the fraction ``leak`` in each step."""
+    """In ms, of what loses the fraction `leak` in each step."""
     with np.errstate(divide="ignore"):
         tau = step / np.abs(np.log1p(-np.minimum(leak, 1 - _LEAST_DECAY)))
     return np.where(tau > TIME_CONSTANTS[1], np.inf, tau)

@@ -21,9 +21,9 @@ class Importer(NamedTuple):
 
     Attributes:
         source_dt: the step that it assumes of every file, if it cannot be told another.
-        unit_r: whether a LIF node must have ``r = 1``, or must not; None if it may.
+        unit_r: whether a LIF node must have `r = 1`, or must not; None if it may.
         reads_if: whether it reads an IF node as one.
-        reads_reset: whether it reads ``v_reset``.
+        reads_reset: whether it reads `v_reset`.
         reads_pooling: whether it reads AvgPool2d.
     """
 

@@ -19,7 +19,7 @@ NOT_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of :func:`eventsim.load`, which documents them."""
+    """The arguments of `eventsim.load`, which documents them."""
 
     source_dt: float | None = None
     exporter: str | None = None

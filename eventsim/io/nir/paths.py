@@ -38,7 +38,7 @@ class Identity:
 
 
 Paths: TypeAlias = dict[Route, Any]
-"""For each route its ``[source, element]`` weights: a matrix, a convolution or the identity."""
+"""For each route its `[source, element]` weights: a matrix, a convolution or the identity."""
 
 
 def summed(parts: list[Paths]) -> Paths:

@@ -238,7 +238,7 @@ def _is_timed(network: Network) -> bool:
 
 
 def _as_saved(network: Network, saved: dict[str, Any]) -> Network:
-    """With what :func:`write_nir` kept in the metadata, since NIR has no place for it."""
+    """With what `write_nir` kept in the metadata, since NIR has no place for it."""
     shapes, leading = saved["shapes"], saved.get("current_leads", ())
     populations = {
         name: replace(population, shape=shapes.get(name), current_leads=name in leading)

@@ -31,7 +31,7 @@ _MOST_BRANCHES = 4096
 
 
 def write_nir(path: PathLike, network: Network, step: float | None = None, importer: str | None = None) -> None:
-    """Write ``network`` for a framework that steps by ``step`` ms. What NIR cannot express is refused."""
+    """Write `network` for a framework that steps by `step` ms. What NIR cannot express is refused."""
     nir = import_extra("nir", "nir", "writing a NIR graph")
     needs = None if importer is None else named(IMPORTERS, importer, "importer")
     step = network.grid or _USUAL_STEP if step is None else checked_time("`step`", step)
@@ -174,7 +174,7 @@ class _Export:
         return [{"type": "Delay", "delay": delays / self.clock.ms * self.clock.source_dt}] if delays.any() else []
 
     def _chain(self, source: str | None, nodes: list[Node], target: str | None = None) -> str:
-        """Add ``nodes`` in a row, from any ``source`` to any ``target``, and return the name of the last."""
+        """Add `nodes` in a row, from any `source` to any `target`, and return the name of the last."""
         names, graph = [] if source is None else [source], self.graph
         route = "" if target is None else f"{source}_to_{target}_" if source else f"{target}_"
         for node in nodes:
@@ -199,7 +199,7 @@ def _convolution(connection: Connection, factors: NDArray[Any], bias: NDArray[An
 
 
 def _by_delay(connection: Connection, factors: NDArray[Any]) -> Iterator[tuple[NDArray[np.float64], ...]]:
-    """The delays of the source's units, and the ``[target, source]`` matrices that follow them, for each branch.
+    """The delays of the source's units, and the `[target, source]` matrices that follow them, for each branch.
 
     NIR delays units and not synapses. So each of a few delays gets a branch, or else each target does.
     """

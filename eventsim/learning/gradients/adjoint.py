@@ -90,12 +90,8 @@ def keep_origin_near(adjoint: Any, time: float) -> None:
 def take_event(adjoint: Any, log: Any) -> None:
     """Go back through the latest spike or release that is left."""
     adjoint.cursor -= 1
-    event, present, pending, size = (
-        view(adjoint.trace)[adjoint.cursor],
-        view(adjoint.present),
-        view(adjoint.pending),
-        adjoint.size,
-    )
+    event, size = view(adjoint.trace)[adjoint.cursor], adjoint.size
+    present, pending = view(adjoint.present), view(adjoint.pending)
     j, owed = widened(event.index), 0.0
     keep_origin_near(adjoint, event.time)
     _go_back(adjoint, j, event.time, present)

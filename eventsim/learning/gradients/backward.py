@@ -94,9 +94,8 @@ def _synapses_of(path: Any, row: int) -> tuple[int, int, int]:
 @inlined
 def _synapse(path: Any, k: int, shift: int) -> tuple[int, int]:
     """Its target, and the place of its weight."""
-    return (view(path.targets)[k] if path.starts.length else k) + shift, view(path.places)[
-        k
-    ] if path.places.length else k
+    target = view(path.targets)[k] if path.starts.length else k
+    return target + shift, view(path.places)[k] if path.places.length else k
 
 
 @helper

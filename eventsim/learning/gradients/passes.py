@@ -1,86 +1,29 @@
 """The forward and the backward pass of a network whose weights and delays keep changing, on NumPy arrays."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import config
-from numpy.typing import NDArray
 
 from eventsim._base.errors import EventsimError
 from eventsim._base.limits import MAX_SPIKES
 from eventsim._base.parallel import on_threads
-from eventsim._base.vectors import Records
-from eventsim.backends.event import tables as forward
-from eventsim.backends.event.backend import readout_arrays, readout_observer, readout_voltages
-from eventsim.backends.event.driver import Engine, Observer, by_population
+from eventsim.backends.event.backend import readout_arrays, readout_observer
+from eventsim.backends.event.driver import Engine
 from eventsim.backends.event.layout import Layout
-from eventsim.data.log import Log
-from eventsim.data.spikes import Spikes, offsets_of
-from eventsim.learning.gradients import tables
-from eventsim.learning.gradients.backward import backward
+from eventsim.data.spikes import Spikes
+from eventsim.learning.gradients.driver import Backward
+from eventsim.learning.gradients.tape import Array, Part, Tape
 from eventsim.model.connection import Connection
 from eventsim.model.equations import Equations, timed_sources
 from eventsim.model.network import Network
 from eventsim.model.neuron import response
 
-Array = NDArray[np.float64]
-
 _SHORTEST_IN_CYCLE = 0.1  # ms; a cycle's windows are no longer than its shortest delay
 _WORTH_A_PART = 200_000  # synaptic events
 _MOST_PARTS = 32
-_NOTHING = np.zeros(0)
-
-
-class Part(NamedTuple):
-    """What the forward pass left of some of a batch's samples."""
-
-    rows: slice
-    sources: list[dict[str, NDArray[Any]]]
-    traces: dict[int, dict[str, NDArray[Any]]]
-    measured: dict[str, Array]
-
-
-class Tape:
-    """One forward pass: its results, and all that its backward pass needs."""
-
-    def __init__(self, network: Network, layout: Layout, spikes: Spikes, parts: list[Part]) -> None:
-        self.network, self.layout, self.spikes, self.parts = network, layout, spikes, parts
-        self._logs: dict[str, tuple[Any, Any, Any]] = {}
-
-    def fired(self, name: str) -> Spikes:
-        if name not in self._logs:
-            stage = self.layout.places[name].stage
-            logs = [part.sources[self.layout.source_of(stage)] for part in self.parts]
-            times, units = (np.concatenate([log[column] for log in logs]) for column in ("times", "units"))
-            offsets = offsets_of(np.concatenate([np.diff(log["offsets"]) for log in logs]))
-            self._logs |= by_population(self.layout, stage, times, units, offsets)
-        population = self.network.populations[name]
-        return self.spikes.response(*self._logs[name], population.size, population.shape)
-
-    def counts(self, name: str) -> NDArray[np.int64]:
-        """The spikes of each neuron in all samples."""
-        stage, first, size = self.layout.places[name]
-        logs = (part.sources[self.layout.source_of(stage)]["units"] for part in self.parts)
-        return sum(np.bincount(units, minlength=first + size)[first : first + size] for units in logs)  # type: ignore[return-value]
-
-    @cached_property
-    def scores(self) -> Array:
-        readout, durations = self.network.readout, self.spikes.durations
-        if readout.needs_spikes:
-            activity = readout.measure(self.fired(readout.population))
-        else:
-            results = np.concatenate([part.measured["results"] for part in self.parts])
-            activity = readout_voltages(self.network, results, durations)
-        return readout.scores(activity, self.network.populations[readout.population].cell.threshold, durations)
-
-    @cached_property
-    def log(self) -> Log:
-        decisions = self.network.readout_for(self.spikes).decide(self.scores)
-        populations = {name: self.fired(name) for name in self.network.populations}
-        return Log(populations, self.scores, decisions, settings={"backend": "event"})
 
 
 class Passes:
@@ -104,7 +47,7 @@ class Passes:
         ]
         self._observers = [] if network.readout.needs_spikes else [readout_observer(network)]
         self._engines: list[Engine] = []
-        self._backwards: list[_Backward] = []
+        self._backwards: list[Backward] = []
         self._fan_out = sum(c.fan_out.mean() for c in network.connections if c.source not in cycles)
 
     def connections(self, weights: Sequence[Array], delays: Sequence[Any]) -> list[Connection]:
@@ -153,7 +96,7 @@ class Passes:
             try:
                 worker = self._backwards.pop()
             except IndexError:
-                worker = _Backward(tape.layout, self._observers, self._least_slope)
+                worker = Backward(tape.layout, self._observers, self._least_slope)
             part = tape.parts[k]
             gradients = worker.run(tape, part, seeds[part.rows], in_logs[k], by_stage, self._learns_delays)
             self._backwards.append(worker)
@@ -212,77 +155,6 @@ def _as_logged(tape: Tape, of_times: Mapping[str, Array]) -> list[dict[int, Arra
             own = (logs[stage]["units"] >= first) & (logs[stage]["units"] < first + size)
             by_part[-1][stage][own] = gradients[offsets[part.rows.start] : offsets[part.rows.stop]]
     return by_part
-
-
-class _Backward(Records):
-    """The records of the backward pass, on one thread."""
-
-    def __init__(self, layout: Layout, observers: Sequence[Observer], least_slope: float) -> None:
-        circuits = [[Observer(s, forward.FIRE) for s in circuit] for circuit in layout.circuits]
-        circuits += [[observer] for observer in observers]
-        self._stages = [stage for circuit in circuits for stage in circuit]
-        self._bounds = offsets_of(list(map(len, circuits)))
-        inputs = [layout.inputs_of(stage.stage) for stage in self._stages]
-        self._numbers = [number for each in inputs for number, _ in each]
-        self.adjoints, self.paths = np.zeros(len(inputs), tables.ADJOINT), np.zeros(len(self._numbers), tables.PATH)
-        self.sources = np.zeros(layout.source_of(len(layout.stages)), tables.SOURCE)
-        super().__init__(adjoints=self.adjoints, paths=self.paths, sources=self.sources)
-        bounds = offsets_of(list(map(len, inputs)))
-        self.adjoints["first_path"], self.adjoints["last_path"] = bounds[:-1], bounds[1:]
-        self.adjoints["least_slope"] = max(least_slope, 1e-100)
-        for a, (s, purpose, discount_rate) in enumerate(self._stages):
-            stage, adjoint = layout.stages[s], self.adjoints[a : a + 1]
-            self.bind(adjoint, **{name: stage.arrays[name] for name in tables.FROM_STAGE})
-            self.write(adjoint, **{name: getattr(stage, name) for name in tables.NUMBERS_FROM_STAGE})
-            self.write(
-                adjoint,
-                purpose=purpose,
-                discount_rate=discount_rate,
-                n_terms=len(stage.terms),
-                source=layout.source_of(s),
-            )
-        for k, (number, places) in enumerate(pair for each in inputs for pair in each):
-            connection, path = layout.connections[number], self.paths[k : k + 1]
-            self.write(path, n_units=connection.shape[0], n_targets=connection.shape[1], **places)
-            if connection.convolution is not None:
-                self.bind(path, **connection.convolution.shared_rows()._asdict())
-            elif connection.is_sparse:
-                starts, targets, _, _ = connection.synapses()
-                self.bind(path, starts=starts, targets=targets)
-
-    def run(
-        self, tape: Tape, part: Part, seeds: Array, in_logs: Mapping[int, Array], pulls: Mapping[int, Array],
-        learns_delays: bool,
-    ) -> list[Array]:  # fmt: skip
-        """Returns the gradients in the weights and in the delays of each connection, in turn."""
-        layout, nothing = tape.layout, _NOTHING
-        for s, arrays in enumerate(part.sources):
-            gradients = in_logs.get(s - layout.source_of(0), nothing)
-            self.bind(self.sources[s : s + 1], **({"amplitudes": nothing} | arrays), gradients=gradients)
-        for a, (s, purpose, _) in enumerate(self._stages):
-            if purpose == forward.FIRE:
-                self.bind(self.adjoints[a : a + 1], **part.traces[s], pulls=pulls.get(s, nothing))
-            else:
-                peaks = {name: part.measured[name] for name in ("peak_times", "peak_slopes")}
-                self.bind(self.adjoints[a : a + 1], seeds=seeds, **peaks)
-        results = [
-            np.zeros(np.shape(each))
-            for c in layout.connections
-            for each in (c.values, c.delay if learns_delays else [])
-        ]
-        for k, number in enumerate(self._numbers):
-            c, path = layout.connections[number], self.paths[k : k + 1]
-            path["delay"] = c.min_delay if c.min_delay < np.inf else np.min(c.delay, initial=np.inf)
-            self.bind(
-                path, weights=c.convolution.weights if c.convolution else c.values,
-                delays=c.delay if np.ndim(c.delay) else nothing,
-                weight_gradients=results[2 * number], delay_gradients=results[2 * number + 1],
-            )  # fmt: skip
-        backward(tape.spikes.durations[part.rows], self._bounds, self.adjoints, self.paths, self.sources)
-        for c, gradients in zip(layout.connections, results[::2], strict=True):
-            if c.convolution is not None:
-                gradients /= c.convolution.pool**2
-        return results
 
 
 def _check_has_gradient(network: Network) -> None:

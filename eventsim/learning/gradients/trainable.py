@@ -13,7 +13,8 @@ from eventsim._base.checks import checked_number, checked_whole
 from eventsim._base.limits import MAX_SPIKES
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.spikes import Spikes
-from eventsim.learning.gradients.passes import Passes, Tape
+from eventsim.learning.gradients.passes import Passes
+from eventsim.learning.gradients.tape import Tape
 from eventsim.model.network import Model, Network, as_network
 
 

@@ -29,7 +29,7 @@ _CHUNK_VALUES = 2**20
 
 
 class _Traces(NamedTuple):
-    """What the recorder takes of a population: ``[step, sample, neuron]`` voltages above rest."""
+    """What the recorder takes of a population: `[step, sample, neuron]` voltages above rest."""
 
     trace: Tensor | None
     unreset_trace: Tensor | None

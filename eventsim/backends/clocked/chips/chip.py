@@ -17,12 +17,12 @@ class Chip(NamedTuple):
     """Voltages are in the chip's own integers.
 
     Attributes:
-        run: the kernel, ``run(tables, state, bounds, units, counts, first_step, ends, spikes, voltages, unreset)``.
-            It takes the input of a chunk as events, and writes ``[step, sample, neuron]`` rasters.
+        run: the kernel, `run(tables, state, bounds, units, counts, first_step, ends, spikes, voltages, unreset)`.
+            It takes the input of a chunk as events, and writes `[step, sample, neuron]` rasters.
         decay: from the fraction that should leak in a step and whether it is a current's, the chip's code for it and
             the fraction that then does.
         decays_first: whether a current decays once before it moves the voltage.
-        reset: ``"hold"`` for a reset to 0, or ``"subtract"``.
+        reset: `"hold"` for a reset to 0, or `"subtract"`.
         strict: whether a neuron fires only above its threshold.
         unit: weights and thresholds are multiples of this.
         usual_level, highest_level: how high to place a threshold, and how high at most, to leave room above it.
@@ -57,7 +57,7 @@ class Tables(NamedTuple):
     biases: NDArray[np.int64]
     voltage_decays: NDArray[np.int64]
     current_decays: NDArray[np.int64]
-    """``[neuron, current]``."""
+    """`[neuron, current]`."""
     pauses: NDArray[np.int64]
     most_spikes: NDArray[np.int64]
     starts: NDArray[np.int64]
@@ -69,7 +69,7 @@ class Tables(NamedTuple):
 
 
 class State(NamedTuple):
-    """``[sample, neuron, ...]``."""
+    """`[sample, neuron, ...]`."""
 
     v: NDArray[np.int64]
     unreset: NDArray[np.int64]
@@ -78,9 +78,9 @@ class State(NamedTuple):
     wait: NDArray[np.int64]
     fired: NDArray[np.int64]
     arriving: NDArray[np.int64]
-    """``[sample, step, neuron]``: a ring of the inputs on their way."""
+    """`[sample, step, neuron]`: a ring of the inputs on their way."""
     counted: NDArray[np.int64]
-    """``[sample, neuron, kind]``, with one more neuron that stands for the input."""
+    """`[sample, neuron, kind]`, with one more neuron that stands for the input."""
 
     @classmethod
     def zeros(cls, tables: Tables, n_samples: int) -> "State":

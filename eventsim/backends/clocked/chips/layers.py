@@ -19,7 +19,7 @@ _NOTABLE = 0.01  # the relative change of a time constant that is worth telling
 
 
 class Bundle(NamedTuple):
-    """The synapses of a connection. ``steps`` is what each adds to the current numbered ``current``."""
+    """The synapses of a connection. `steps` is what each adds to the current numbered `current`."""
 
     connection: Connection
     current: int
@@ -94,7 +94,7 @@ class Layer:
             raise EventsimError(f"{self.name!r} does not fit {self._chip.title}: it has {' and '.join(found)}")
 
     def _rounded(self, what: str, tau: Any, leak: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The time constant in ms of what loses ``leak`` in each step."""
+        """The time constant in ms of what loses `leak` in each step."""
         with np.errstate(divide="ignore"):
             rounded = np.minimum(self._dt / np.abs(np.log1p(-np.minimum(leak, 1 - 1e-12))), TIME_CONSTANTS[1])
         wanted = np.minimum(self._each(tau), TIME_CONSTANTS[1])

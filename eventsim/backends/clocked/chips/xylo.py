@@ -63,7 +63,7 @@ def _run_sample(
     tables: Tables, state: State, sample: Any, given: Any, bounds: Any, units: Any, counts: Any, first_step: int,
     ends: Any, spikes: Any, voltages: Any, unreset: Any,
 ) -> None:  # fmt: skip
-    """``given`` is zeros, one for each input."""
+    """`given` is zeros, one for each input."""
     v, free, fired = state.v[sample], state.unreset[sample], state.fired[sample]
     currents, counted = state.currents[sample], state.counted[sample]
     for row in range(min(bounds.shape[1] - 1, ends[sample] - first_step)):

@@ -23,7 +23,7 @@ class Array:
     """Shapes, axes and boxes are those that the array's own program shows, whatever the order in the file.
 
     Attributes:
-        dtype: ``object`` for cells, each of which is an :class:`Array`.
+        dtype: `object` for cells, each of which is an `Array`.
         read: gives the values in a box.
         is_fortran: whether the first axis is the one that runs fastest in the file.
         chunks: the shape of the pieces that are compressed together.
@@ -96,7 +96,7 @@ class Array:
         return self.read(tuple(slice(0, length) for length in self.shape))
 
     def boxes(self, size: int) -> Iterator[tuple[tuple[int, ...], NDArray[Any]]]:
-        """Parts of about ``size`` values, each with the index of its first, in the order of the file."""
+        """Parts of about `size` values, each with the index of its first, in the order of the file."""
         if not self.size:
             return
         box, axes = list(self.chunks or [1] * len(self.shape)), range(len(self.shape))
@@ -110,7 +110,7 @@ class Array:
             yield corner, self.read(tuple(slice(first, min(first + side, end)) for first, side, end in sides))
 
     def along(self, axis: int, step: int) -> Iterator[NDArray[Any]]:
-        """``step`` places of this axis at a time, with all of the other axes."""
+        """`step` places of this axis at a time, with all of the other axes."""
         box = [slice(0, length) for length in self.shape]
         for first in range(0, self.shape[axis] if self.size else 0, step):
             box[axis] = slice(first, min(first + step, self.shape[axis]))
@@ -118,7 +118,7 @@ class Array:
 
 
 def near(array: Array, name: str, arrays: Arrays) -> Array | None:
-    """The array of this name in the group of ``array``, or else in the nearest group above it."""
+    """The array of this name in the group of `array`, or else in the nearest group above it."""
     parts = array.name.split("/")[:-1]
     names = ("/".join([*parts[:depth], name.strip("/")]) for depth in range(len(parts), -1, -1))
     return next((arrays[each] for each in names if each in arrays), None)

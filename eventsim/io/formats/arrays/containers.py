@@ -15,7 +15,7 @@ from eventsim.io.native.container import open_hdf5
 
 @contextmanager
 def opened(path: Path) -> Iterator[Arrays]:
-    """The arrays of a file, or of the ``.npy`` files in a folder, in the natural order of their names."""
+    """The arrays of a file, or of the `.npy` files in a folder, in the natural order of their names."""
     with ExitStack() as stack:
         arrays = _arrays_in(path, stack)
         yield {array.name: array for array in sorted(arrays, key=lambda array: natural_key(array.name))}

@@ -35,7 +35,7 @@ def arrays_in(file: h5py.File) -> list[Array]:
 
 
 def array_of(dataset: h5py.Dataset, name: str, is_fortran: bool = False) -> Array:
-    """With ``is_fortran`` the axes are reversed, as MATLAB stores them."""
+    """With `is_fortran` the axes are reversed, as MATLAB stores them."""
     shape, dtype, order = dataset.shape, dataset.dtype, slice(None, None, -1 if is_fortran else 1)
     if shape is None:
         return Array.of(name, np.zeros(0))

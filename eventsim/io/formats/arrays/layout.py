@@ -59,7 +59,7 @@ def role_by_name(array: Array) -> str:
 
 
 def _chosen(arrays: Arrays, variable: str | None) -> tuple[list[Array], bool]:
-    """The arrays that ``variable`` names or has as members, and whether it names each of them."""
+    """The arrays that `variable` names or has as members, and whether it names each of them."""
     if variable is None:
         return list(arrays.values()), False
     chosen: list[Array] = []

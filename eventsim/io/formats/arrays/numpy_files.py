@@ -1,4 +1,4 @@
-"""The arrays of ``.npy`` and ``.npz`` files. Nothing is ever unpickled."""
+"""The arrays of `.npy` and `.npz` files. Nothing is ever unpickled."""
 
 import math
 import zipfile
@@ -15,7 +15,7 @@ from eventsim.io.formats.tables.npy_layout import StoredArray
 
 
 def array_in_file(path: Path) -> Array:
-    """A dot in the name begins a member, so that ``spikes.times.npy`` and ``spikes.clusters.npy`` are one group."""
+    """A dot in the name begins a member, so that `spikes.times.npy` and `spikes.clusters.npy` are one group."""
     with path.open("rb") as file:
         header = StoredArray(file, path.stem.replace(".", "/"))
 

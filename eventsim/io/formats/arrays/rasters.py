@@ -23,7 +23,7 @@ _SENSOR = ("polarity", "y", "x")
 
 
 def axes_in(array: Array, n_axes: int) -> list[int] | None:
-    """Which axes of ``array`` a raster of so many has, if it fits. Spare axes of length 1 are passed over."""
+    """Which axes of `array` a raster of so many has, if it fits. Spare axes of length 1 are passed over."""
     options = (list(range(len(array.shape))), array.long_axes)
     return next((axes for axes in options if len(axes) == n_axes and array.is_numeric), None)
 

@@ -24,7 +24,7 @@ _PLAIN = "biufSUmM"
 
 
 class Table:
-    """``members`` each hold one column or, if there is only one, all of them."""
+    """`members` each hold one column or, if there is only one, all of them."""
 
     def __init__(self, members: Sequence[Array], reading: Reading) -> None:
         self.members, first = members, members[0]

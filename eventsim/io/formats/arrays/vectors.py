@@ -73,7 +73,7 @@ class Vectors:
         return self._importer.finish(n_samples, n_units=given, unit_ids=unit_ids, labels=labels)
 
     def finish_along(self, role: str, count: int, unit_ids: Any = None, labels: Any = None) -> Spikes:
-        """For ``count`` vectors that are each a unit, or each a sample."""
+        """For `count` vectors that are each a unit, or each a sample."""
         return self.finish(*((1, count) if role == "unit" else (count, 1)), unit_ids, labels)
 
     def _without_padding(self, times: NDArray[Any], key: tuple[int, int]) -> NDArray[Any]:
@@ -107,7 +107,7 @@ def read_named(arrays: Sequence[Array], role: str, vectors: Vectors, labels: Any
 
 
 def read_cells(array: Array, role: str, vectors: Vectors, labels: Any) -> Spikes:
-    """Each cell is a vector. ``role`` is that of the first axis, and a second axis has the other role."""
+    """Each cell is a vector. `role` is that of the first axis, and a second axis has the other role."""
     if len(array.long_axes) > 2:
         raise EventsimError(f"the cells of {array.name} have more axes than a sample and a unit")
     cells = array.whole().reshape([array.shape[axis] for axis in array.long_axes] + [1] * (2 - len(array.long_axes)))
@@ -119,7 +119,7 @@ def read_cells(array: Array, role: str, vectors: Vectors, labels: Any) -> Spikes
 
 
 def read_matrix(array: Array, axis: int, role: str, vectors: Vectors, labels: Any) -> Spikes:
-    """Each row, or with ``axis`` 1 each column, is a vector."""
+    """Each row, or with `axis` 1 each column, is a vector."""
     for corner, block in array.boxes(spool.BLOCK_EVENTS):
         for number, times in enumerate(block.T if axis else block, corner[axis]):
             vectors.add(times, **{role: number})

@@ -1,4 +1,4 @@
-"""AEDAT 3.1: a text header, then little-endian packets. A DVS Gesture recording is cut by its ``_labels.csv``."""
+"""AEDAT 3.1: a text header, then little-endian packets. A DVS Gesture recording is cut by its `_labels.csv`."""
 
 import os
 import struct

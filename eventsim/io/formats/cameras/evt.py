@@ -71,7 +71,7 @@ class _State:
         self.value = value
 
     def follow(self, is_setter: NDArray[np.bool_], values: NDArray[Any], words: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The value in force at each of ``words``, where the marked words of the block set it to ``values``."""
+        """The value in force at each of `words`, where the marked words of the block set it to `values`."""
         history = np.concatenate([[self.value], values], dtype=np.int64)
         self.value = int(history[-1])
         return history.take(np.cumsum(is_setter, dtype=np.int32).take(words))

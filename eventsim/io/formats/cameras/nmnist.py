@@ -27,7 +27,7 @@ def read(path: Path, reading: Reading) -> Spikes:
 
 
 def read_recordings(recordings: Iterable[tuple[str, bytes]], reading: Reading, labels: Any = None) -> Spikes:
-    """One sample for each ``(name, content)``."""
+    """One sample for each `(name, content)`."""
     importer, n_samples = Importer(), 0
     pixels = Pixels(reading.sensor) if reading.sensor else None
     for batch in _batches(recordings):

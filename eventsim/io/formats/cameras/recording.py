@@ -23,7 +23,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 class Camera:
     """Gathers one recording. It starts at its first event, whose time on the camera's clock is its origin.
 
-    Without a ``size``, the sensor is the first of ``usual_sizes`` that holds every event.
+    Without a `size`, the sensor is the first of `usual_sizes` that holds every event.
     """
 
     def __init__(self, size: Sequence[int] | None, usual_sizes: Sequence[tuple[int, int]] = ()) -> None:
@@ -51,7 +51,7 @@ class Camera:
 
 
 class WrappingCounter:
-    """Continues a counter of so many ``bits`` past its wraps. A step back of less than half its range is disorder."""
+    """Continues a counter of so many `bits` past its wraps. A step back of less than half its range is disorder."""
 
     def __init__(self, bits: int) -> None:
         self._range = 2**bits
@@ -71,9 +71,9 @@ class WrappingCounter:
 
 
 def header_lines(file: BinaryIO, mark: bytes, last: bytes) -> list[str]:
-    """Read the text lines that start with ``mark``, up to one that matches ``last``.
+    """Read the text lines that start with `mark`, up to one that matches `last`.
 
-    Not every header marks its end, and the first event may start with the byte ``mark``; that line is not text.
+    Not every header marks its end, and the first event may start with the byte `mark`; that line is not text.
     """
     lines = []
     while (line := file.readline(_LONGEST_LINE)).startswith(mark) and not _CONTROL.search(line):
@@ -106,5 +106,5 @@ def records(file: BinaryIO, dtype: DTypeLike) -> Iterator[NDArray[Any]]:
 def sensor_size(
     given: Sequence[int] | None, description: str, sizes: dict[str, tuple[int, int]]
 ) -> Sequence[int] | None:
-    """The size that the user gave, or that of the first of the patterns ``sizes`` found in ``description``."""
+    """The size that the user gave, or that of the first of the patterns `sizes` found in `description`."""
     return given or next((size for name, size in sizes.items() if re.search(name, description, re.IGNORECASE)), None)

@@ -67,7 +67,7 @@ def trial_columns(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def observed_intervals(path: Path) -> dict[Any, NDArray[np.float64]]:
-    """By unit id, the ``[interval, (start, stop)]`` in ms in which it was recorded, if the file says."""
+    """By unit id, the `[interval, (start, stop)]` in ms in which it was recorded, if the file says."""
     with container.open_hdf5(path) as file, errors_naming(path):
         if "units/obs_intervals" not in file:
             return {}

@@ -1,4 +1,4 @@
-"""NEST's spike recorders: ``.dat`` of version 3 and ``.gdf`` of version 2. Each thread writes a file of its own."""
+"""NEST's spike recorders: `.dat` of version 3 and `.gdf` of version 2. Each thread writes a file of its own."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
 
 def recorder_of(path: Path) -> str:
-    """``label-id``, of the name ``label-id-thread``."""
+    """`label-id`, of the name `label-id-thread`."""
     return re.sub(r"(-[0-9]+)-[0-9]+$", r"\1", path.stem)
 
 

@@ -1,4 +1,4 @@
-"""SONATA spike reports: ``/spikes/<population>/{timestamps, node_ids}``, or the old ``/spikes/{timestamps, gids}``."""
+"""SONATA spike reports: `/spikes/<population>/{timestamps, node_ids}`, or the old `/spikes/{timestamps, gids}`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -50,7 +50,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
-    """Samples lie end to end. ``/samples`` has their bounds, and ``/eventsim`` the times within each, unrounded."""
+    """Samples lie end to end. `/samples` has their bounds, and `/eventsim` the times within each, unrounded."""
     samples = as_spikes(data)
     timeline = Timeline(samples.durations)
     with container.new_hdf5(path) as file:

@@ -51,7 +51,7 @@ def numbers_in(rows: Any, name: str, decimal_comma: bool = False) -> NDArray[np.
 
 
 def stored_numbers_in(rows: Any, name: str, decimal_comma: bool = False) -> NDArray[Any]:
-    """As :func:`numbers_in`, but integers and truth values stay as the file has them, which is exact and quick."""
+    """As `numbers_in`, but integers and truth values stay as the file has them, which is exact and quick."""
     column = rows[name]
     if not column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
         return column.to_numpy(zero_copy_only=False)

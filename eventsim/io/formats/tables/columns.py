@@ -57,7 +57,7 @@ def listed_columns(given: Any, names: Sequence[str]) -> list[str]:
 
 
 def renamed(names: Sequence[str], columns: str | None) -> list[str]:
-    """The names that the user gives to the columns ``names``. A skipped column, "_", gets one that no role has."""
+    """The names that the user gives to the columns `names`. A skipped column, "_", gets one that no role has."""
     if columns is None:
         return list(names)
     new = [name.strip() for name in columns.split(",")]

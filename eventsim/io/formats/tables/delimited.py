@@ -1,4 +1,4 @@
-"""CSV, TSV and workbooks, one row per spike. An export has its manifest beside it, in ``<name>.json``."""
+"""CSV, TSV and workbooks, one row per spike. An export has its manifest beside it, in `<name>.json`."""
 
 import re
 from collections.abc import Iterator, Mapping

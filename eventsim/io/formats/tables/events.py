@@ -41,7 +41,7 @@ def read_events(
     stated_rate: float | None = None,
     n_rows: int = 0,
 ) -> Spikes | Log:
-    """The spikes of a table that someone else wrote. Its file may tell the ticks in a second, and ``n_rows``."""
+    """The spikes of a table that someone else wrote. Its file may tell the ticks in a second, and `n_rows`."""
     roles = roles_in(names, reading)
     time = roles.of["time"]
     is_sonata = time == "timestamps" and roles.of.get("unit") == "node_ids" and reading.given_rate is None

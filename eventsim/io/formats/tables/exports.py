@@ -19,7 +19,7 @@ from eventsim.model.connection import INPUT
 
 
 def read_export(batches: Iterable[pa.RecordBatch], manifest: Manifest, guarded: bool = False) -> Spikes | Log:
-    """The spikes of a table that eventsim wrote. With ``guarded``, its text may start with an apostrophe."""
+    """The spikes of a table that eventsim wrote. With `guarded`, its text may start with an apostrophe."""
 
     def texts(column: pa.Array) -> tuple[NDArray[Any], NDArray[Any]]:
         encoded = column.cast(pa.string()).dictionary_encode()

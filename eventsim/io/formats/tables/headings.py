@@ -52,7 +52,7 @@ class Heading(NamedTuple):
     @staticmethod
     @lru_cache(1024)
     def of(name: str) -> "Heading":
-        """Case, spacing and punctuation do not matter: "Spike Time (ms)" is ``spike_time_ms``."""
+        """Case, spacing and punctuation do not matter: "Spike Time (ms)" is `spike_time_ms`."""
         words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
         rate = PER_SECOND.get(words[-1]) if len(words) > 1 else None
         if rate or words[1:][-1:] == ["samples"]:
@@ -67,7 +67,7 @@ class Heading(NamedTuple):
 
 
 def column_for(role: str, names: Sequence[str], chosen: str | None = None) -> str | None:
-    """The column that was ``chosen``, or else the one whose name has this role."""
+    """The column that was `chosen`, or else the one whose name has this role."""
     if chosen is not None:
         return named(chosen, names)
     ranks = [(heading.rank, name) for name in names if (heading := Heading.of(name)).role == role]

@@ -1,4 +1,4 @@
-"""Our own ``.npz`` export. Other NumPy files are named arrays like any others."""
+"""Our own `.npz` export. Other NumPy files are named arrays like any others."""
 
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -32,7 +32,7 @@ def read(path: Path, reading: Reading) -> Spikes | Log:
 
 
 def write(path: Path, data: Spikes | Log, provenance: Mapping[str, Any]) -> None:
-    """The arrays of :class:`Spikes` by their names; for a log, the events are under ``<population>/``."""
+    """The arrays of `Spikes` by their names; for a log, the events are under `<population>/`."""
     with atomic(path) as partial, zipfile.ZipFile(partial, "w") as archive:
 
         def save(name: str, values: Any) -> None:

@@ -16,7 +16,7 @@ _LONGEST_HEADER = 2**14
 
 
 class StoredArray:
-    """An array in an open file. Only a flat one, or one of shape ``(n, 1)``, gives ``blocks``."""
+    """An array in an open file. Only a flat one, or one of shape `(n, 1)`, gives `blocks`."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self._file, self.name = file, name

@@ -15,7 +15,7 @@ from eventsim.io.formats.manifest import exported_blocks, exported_ids, populati
 
 
 def spike_rows(data: Spikes | Log, spell: Callable[[str], str] = str) -> Iterator[pa.Table]:
-    """One row per spike, population by population. The first table is empty. ``spell`` is applied to all text."""
+    """One row per spike, population by population. The first table is empty. `spell` is applied to all text."""
     populations = populations_of(data)
     graded = any(map(is_graded, populations.values()))
     ids = {name: exported_ids(spikes.unit_ids) for name, spikes in populations.items()}

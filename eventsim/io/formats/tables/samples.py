@@ -16,7 +16,7 @@ from eventsim.io.formats.tables.columns import Roles, Watch
 
 
 def key_codes(rows: pa.RecordBatch, columns: Sequence[str], roster: Roster) -> NDArray[Any]:
-    """The code in ``roster`` of each row's tuple of names."""
+    """The code in `roster` of each row's tuple of names."""
     keys: list[tuple[Any, ...]] = [()]
     key_of = np.zeros(rows.num_rows, np.int64)
     for column in columns:
@@ -40,7 +40,7 @@ class Samples:
     """Coded in order of appearance.
 
     Trial numbers may start again with each label. So a number that comes with a second label gets a second code, which
-    stands if ``label_watch`` finds that the rows start again there too.
+    stands if `label_watch` finds that the rows start again there too.
     """
 
     def __init__(self, roles: Roles) -> None:

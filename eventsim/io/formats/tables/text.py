@@ -69,7 +69,7 @@ class TextTable:
         self._width = max(len(self.names), len(rows[0]) if rows else 0)
 
     def decimal_comma(self, name: str, decimal: str | None = None) -> bool:
-        """Whether this column is written like 12,5. ``decimal`` is the mark, if the user has named it."""
+        """Whether this column is written like 12,5. `decimal` is the mark, if the user has named it."""
         cells, everything = [row[self.names.index(name)] for row in self._head], chain.from_iterable(self._head)
         return has_decimal_commas(cells, everything, self._separator, decimal, f" (column {name})")
 
@@ -140,7 +140,7 @@ class TextTable:
         return rows if pc.all(keep, min_count=0).as_py() else rows.filter(keep)
 
     def _looks_like_a_row(self, cells: Sequence[str], first: int = 0) -> bool:
-        """Whether ``cells``, from ``first`` on, are numbers where the table has numbers."""
+        """Whether `cells`, from `first` on, are numbers where the table has numbers."""
         numeric = [k for k in range(first, len(self.names)) if all(NUMBER.fullmatch(row[k]) for row in self._head[:3])]
         is_number = [bool(NUMBER.fullmatch(cells[k])) for k in numeric if k < len(cells)]
         return len(cells) >= len(self.names) and any(is_number) and (all(is_number) or not self._head)
@@ -169,7 +169,7 @@ def ends_its_line(path: Path) -> bool:
 def has_decimal_commas(
     cells: list[str], table: Iterable[str], separator: str, decimal: str | None, where: str = ""
 ) -> bool:
-    """Whether ``cells`` are written like 12,5. ``table`` has the cells of all columns."""
+    """Whether `cells` are written like 12,5. `table` has the cells of all columns."""
     if decimal is not None:
         return decimal == ","
     commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
@@ -230,7 +230,7 @@ def _with_header(head: list[str], is_header: Callable[[list[str]], bool]) -> tup
 
 
 def _bare(head: list[str]) -> tuple[str, int, list[str]]:
-    """As :func:`_with_header`, for a table that needs none. A later row shows what the data is like."""
+    """As `_with_header`, for a table that needs none. A later row shows what the data is like."""
     content = [i for i, line in enumerate(head) if has_content(line)]
     line = head[content[-2 if len(content) > 3 else -1]].strip(" ") if content else ""
     words = line.split()

@@ -1,0 +1,65 @@
+"""What a forward pass leaves behind."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eventsim.backends.event.backend import readout_voltages
+from eventsim.backends.event.driver import by_population
+from eventsim.backends.event.layout import Layout
+from eventsim.data.log import Log
+from eventsim.data.spikes import Spikes, offsets_of
+from eventsim.model.network import Network
+
+Array = NDArray[np.float64]
+
+
+class Part(NamedTuple):
+    """What the forward pass left of some of a batch's samples."""
+
+    rows: slice
+    sources: list[dict[str, NDArray[Any]]]
+    traces: dict[int, dict[str, NDArray[Any]]]
+    measured: dict[str, Array]
+
+
+class Tape:
+    """One forward pass: its results, and all that its backward pass needs."""
+
+    def __init__(self, network: Network, layout: Layout, spikes: Spikes, parts: list[Part]) -> None:
+        self.network, self.layout, self.spikes, self.parts = network, layout, spikes, parts
+        self._logs: dict[str, tuple[Any, Any, Any]] = {}
+
+    def fired(self, name: str) -> Spikes:
+        if name not in self._logs:
+            stage = self.layout.places[name].stage
+            logs = [part.sources[self.layout.source_of(stage)] for part in self.parts]
+            times, units = (np.concatenate([log[column] for log in logs]) for column in ("times", "units"))
+            offsets = offsets_of(np.concatenate([np.diff(log["offsets"]) for log in logs]))
+            self._logs |= by_population(self.layout, stage, times, units, offsets)
+        population = self.network.populations[name]
+        return self.spikes.response(*self._logs[name], population.size, population.shape)
+
+    def counts(self, name: str) -> NDArray[np.int64]:
+        """The spikes of each neuron in all samples."""
+        stage, first, size = self.layout.places[name]
+        logs = (part.sources[self.layout.source_of(stage)]["units"] for part in self.parts)
+        return sum(np.bincount(units, minlength=first + size)[first : first + size] for units in logs)  # type: ignore[return-value]
+
+    @cached_property
+    def scores(self) -> Array:
+        readout, durations = self.network.readout, self.spikes.durations
+        if readout.needs_spikes:
+            activity = readout.measure(self.fired(readout.population))
+        else:
+            results = np.concatenate([part.measured["results"] for part in self.parts])
+            activity = readout_voltages(self.network, results, durations)
+        return readout.scores(activity, self.network.populations[readout.population].cell.threshold, durations)
+
+    @cached_property
+    def log(self) -> Log:
+        decisions = self.network.readout_for(self.spikes).decide(self.scores)
+        populations = {name: self.fired(name) for name in self.network.populations}
+        return Log(populations, self.scores, decisions, settings={"backend": "event"})
