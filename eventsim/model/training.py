@@ -125,7 +125,7 @@ def check_labels(classes: NDArray[Any], labels: NDArray[Any] | None, stated: boo
             if stated:
                 raise EventsimError(f"{message}. Renumber the labels")
             warnings.warn(message, stacklevel=4)
-    if not stated and are_words(distinct):
+    if not stated and are_words(distinct) and len(distinct) == len(classes):
         warnings.warn(
             f"the model numbers its classes and the data names them ({theirs}), so there is no accuracy. Number the "
             "labels, or give the model a Readout with these names as its classes, in the order of its outputs",

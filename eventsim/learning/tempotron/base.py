@@ -193,7 +193,7 @@ class ExactClassifier(Classifier):
 
     def _filtered(self, sample: Spikes, times: ArrayLike, tau_m: Any, tau_s: Any) -> NDArray[np.float64]:
         """The weighted input through the kernel of these time constants."""
-        sample, times = self._one(sample), np.asarray(times, np.float64)
+        sample, times = self._one(sample)._with(labels=None), np.asarray(times, np.float64)
         probes, places = np.unique(np.maximum(times, 0.0), return_inverse=True)
         silent = Population(self.weights_.shape[1], LIF(tau_m, tau_s, threshold=1e100))
         network = Network(sample.n_units, {OUTPUT: silent}, self.network_.connections)
