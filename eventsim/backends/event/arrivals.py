@@ -11,7 +11,7 @@ import numpy as np
 from eventsim._base.jit import helper, inlined
 from eventsim._base.simd import LANES, count_of, counting_from, packed, smaller, spread
 from eventsim._base.vectors import appended, load, prefetch, reserve, store, view, widened
-from eventsim.backends.event.tables import DENSE, RUNS
+from eventsim.backends.event.tables import DENSE, RUNS, SINGLES
 
 _AHEAD = 16  # spikes
 ROWS_AHEAD = 4
@@ -44,6 +44,9 @@ def next_arrival(link: Any, source: Any) -> float:
 @helper
 def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
     """Fill the link's rows, or its single events, with all that reaches this thread's neurons before `cut`."""
+    if link.kind == SINGLES and not (link.delays.length or link.row_of.length):
+        _list_short_rows(link, source, cut)
+        return
     times, units, row_starts = view(source.times), view(source.units), view(link.row_starts)
     spike, count = link.cursor, 0
     while spike < source.stop and times[spike] + link.delay < cut:
@@ -77,6 +80,44 @@ def list_arrivals(stage: Any, link: Any, source: Any, cut: float) -> None:
     link.cursor = spike
     if link.flights.length:
         count = _fly(stage, link, cut)
+    _set_count(link, count)
+
+
+@inlined
+def _list_short_rows(link: Any, source: Any, cut: float) -> None:
+    """The same for rows of a few synapses, where reading the link's fields anew for each spike would take longest."""
+    sent, units, row_starts = view(source.times), view(source.units), view(link.row_starts)
+    sent_carries, amplitudes = view(source.carries), view(source.amplitudes)
+    targets, weights, low, high = view(link.targets), view(link.weights), link.low, link.high
+    delay, first_unit, n_units, last = link.delay, link.first_unit, link.n_units, source.stop
+    has_carries, is_graded, spike, count = source.carries.length > 0, source.amplitudes.length > 0, link.cursor, 0
+    (times, neurons, amounts, carries), room = _room_for(link, 0, 0), link.carries.capacity - LANES
+    while spike < last and sent[spike] + delay < cut:
+        if spike + 2 * _AHEAD < last:
+            prefetch(row_starts, units[spike + 2 * _AHEAD] - first_unit)
+            if 0 <= units[spike + _AHEAD] - first_unit < n_units:
+                start = row_starts[units[spike + _AHEAD] - first_unit]
+                prefetch(targets, start)
+                prefetch(weights, start)
+        row = units[spike] - first_unit
+        if 0 <= row < n_units:
+            start, stop = row_starts[row], row_starts[row + 1]
+            if count + stop - start > room:
+                times, neurons, amounts, carries = _room_for(link, count, stop - start)
+                room = link.carries.capacity - LANES
+            time, carry = delayed(sent[spike], sent_carries[spike] if has_carries else 0.0, delay)
+            amplitude = amplitudes[spike] if is_graded else 1.0
+            while start < stop:
+                j = targets[start]
+                times[count], neurons[count], amounts[count], carries[count] = (
+                    time,
+                    j,
+                    amplitude * weights[start],
+                    carry,
+                )
+                start, count = start + 1, count + ((low <= j) & (j < high))
+        spike += 1
+    link.cursor = spike
     _set_count(link, count)
 
 
