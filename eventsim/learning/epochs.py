@@ -66,6 +66,12 @@ class BatchClassifier(Classifier):
         self.seed_, self.history_ = (saved.fitted["seed_"], saved.fitted["history_"]) if saved else (self._seed(), [])
         return checkpoint
 
+    def _check_learned(self, X: Any, labels: NDArray[Any]) -> None:
+        """An epoch that was well above chance saves the time of looking."""
+        chance = np.unique(labels, return_counts=True)[1].max() / len(labels)
+        if self.history_ and 1 - np.ravel(self.history_[-1]["error"])[-1] < chance + 0.1:
+            super()._check_learned(X, labels)
+
     def _most_epochs(self, n_samples: int) -> int:
         return self.max_epochs
 

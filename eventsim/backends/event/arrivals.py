@@ -108,13 +108,8 @@ def _list_short_rows(link: Any, source: Any, cut: float) -> None:
             time, carry = delayed(sent[spike], sent_carries[spike] if has_carries else 0.0, delay)
             amplitude = amplitudes[spike] if is_graded else 1.0
             while start < stop:
-                j = targets[start]
-                times[count], neurons[count], amounts[count], carries[count] = (
-                    time,
-                    j,
-                    amplitude * weights[start],
-                    carry,
-                )
+                j, amount = targets[start], amplitude * weights[start]
+                times[count], neurons[count], amounts[count], carries[count] = time, j, amount, carry
                 start, count = start + 1, count + ((low <= j) & (j < high))
         spike += 1
     link.cursor = spike
