@@ -50,12 +50,13 @@ from .io.writing import convert as convert
 from .io.writing import write as write
 from .learning.baseline import BinnedLogistic as BinnedLogistic
 from .learning.gradients.eventprop import EventProp as EventProp
-from .learning.gradients.trainable import Trainable as Trainable
 from .learning.local.block import Block as Block
 from .learning.local.ell import ELL as ELL
 from .learning.local.stack import from_blocks as from_blocks
+from .learning.retraining import retrain as retrain
 from .learning.tempotron.binary import Tempotron as Tempotron
 from .learning.tempotron.multispike import MultiSpikeTempotron as MultiSpikeTempotron
+from .learning.trainable import Trainable as Trainable
 from .model.connection import Connection as Connection
 from .model.convolution import Convolution as Convolution
 from .model.custom import Neuron as Neuron

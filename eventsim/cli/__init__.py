@@ -17,11 +17,12 @@ from eventsim.cli.compare import compare
 from eventsim.cli.convert import convert, fetch
 from eventsim.cli.demo import demo
 from eventsim.cli.looking import info, plot
+from eventsim.cli.retrain import retrain
 from eventsim.cli.run import run
 from eventsim.cli.train import train
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, convert, info, run, compare, plot, fetch):
+for command in (demo, convert, info, run, compare, retrain, plot, fetch):
     app.command(cls=Command)(command)
 app.add_typer(train, name="train")
 

@@ -72,6 +72,7 @@ def compare(
     from eventsim.io import saving
     from eventsim.io.fingerprint import fingerprint
     from eventsim.io.native.models import LEARNED, is_model
+    from eventsim.io.reading import open_for
     from eventsim.io.replacing import check_output
     from eventsim.simulation import shards
 
@@ -88,7 +89,7 @@ def compare(
             if for_logs := [name for name in given if name in _LOGS]:
                 raise EventsimError(f"`{for_logs[0]}` is for two logs, but {model} is a model")
             network = saving.load_network(model, **among(options, GRAPH))
-            spikes = None if data is None else es.open(data, **among(options, _READING))
+            spikes = None if data is None else open_for(network, data, **among(options, _READING))
             with suppress(ValueError, TypeError):  # else it is a word, or left out
                 options["reference"] = float(options["reference"])
             job = fingerprint(Path.home(), model.absolute(), data and data.absolute(), given)[:16]
@@ -109,6 +110,9 @@ def compare(
             report = es.compare_logs(first, data, **among(options, _LOGS, _READING, ["readout"]), **shared)
         words = [word for option in given.values() for word in option]
         report.settings["command"] = shlex.join(["eventsim", "compare", *map(str, filter(None, (model, data))), *words])
+        if report.is_sweep and data is not None:
+            graph = [word for name in GRAPH for word in given.get(name, ())]
+            report.settings["retrain"] = shlex.join(["eventsim", "retrain", str(model), "TRAINING_DATA", *graph])
         if output is not None:
             report.save(output, overwrite=options["force"])
     show(report.to_dict(), as_json=True) if options["json"] else print(with_flags(str(report), flags_of(context)))

@@ -55,10 +55,10 @@ _TEMPOTRON = _MULTISPIKE | {
 _ELL = {
     "hidden": Option(list[str], "The layers, such as 800-400 or 12C5-P2-64C5."),
     "rule": Option(str, "ELL, FELL or BELL."),
-    "dt": Option(float, "The time step in ms."),
+    "dt": Option(float, "The time step in ms. Default: from the data."),
     "steps": Option(int, "How many steps an MNIST image is shown."),
-    "threshold": Option(float, "The neurons' threshold."),
-    "decay": Option(float, "The share of the voltage kept per step."),
+    "threshold": Option(float, "The neurons' threshold. Default: from the data."),
+    "decay": Option(float, "The share of the voltage kept per step. Default: from the data."),
     "bias": Option(bool, "Give each neuron a bias.", flags="--bias"),
     "frozen_classifier": Option(bool, "Leave classifiers random.", flags="--frozen-classifier"),
     "feedback": Option(bool, "Send errors back through their own matrix.", flags="--feedback"),

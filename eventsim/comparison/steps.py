@@ -139,6 +139,7 @@ def compare(
         **dict(zip(energies, prices, strict=True)),
         "device": clock["device"], "dtype": sweep.dtype, "max_spikes": int(max_spikes), "seed": seed,
         **({"carry_weights": True} if carry_weights else {}),
+        "can_retrain": labelled and not network.plastic and network.readout.rule != "number",
     }  # fmt: skip
     return Report(
         rows, n_samples, tolerance, chaotic, list(sweep_notes(rows, own, on_grid, chaotic, spikes, tolerance)),

@@ -40,7 +40,7 @@ BATCH_EVENTS = 2**21
 
 PER_EVENT = ("times", "units", "amplitudes")
 PER_SAMPLE = ("durations", "labels", "origins", "recordings", "open_ended", "starts")
-OF_UNITS = ("n_units", "unit_shape", "unit_ids", "viewport")
+OF_UNITS = ("n_units", "unit_shape", "unit_ids", "viewport", "encoding")
 DETAILS = (*PER_SAMPLE, *OF_UNITS, "class_names", "resolution", "observed")
 """Every argument of `Spikes` but the events and their offsets."""
 
@@ -73,6 +73,7 @@ class Spikes(Immutable, Summarised):
         starts: `[sample]` in ms, if they cover only `[start, duration)`, as the pieces of a `Stream` do.
         observed: by unit id, the `[interval, (start, stop)]` in ms on the source's clock in which it was recorded.
             Elsewhere it is unknown, not silent, so no sample is cut there.
+        encoding: how the events were made from a signal, as `read` takes it. A model remembers it.
 
     Example:
         >>> spikes = es.Spikes([1.0, 4.5, 3.0], [0, 2, 1], [0, 2, 3], n_units=3, durations=50.0)
@@ -97,6 +98,7 @@ class Spikes(Immutable, Summarised):
     class_names: tuple[str, ...] | None
     resolution: float | None
     observed: Mapping[Any, NDArray[np.float64]] | None
+    encoding: str | None
 
     def __init__(
         self,
@@ -118,6 +120,7 @@ class Spikes(Immutable, Summarised):
         open_ended: ArrayLike | None = None,
         starts: ArrayLike | None = None,
         observed: Mapping[Any, ArrayLike] | None = None,
+        encoding: str | None = None,
     ) -> None:
         details = {name: value for name, value in locals().items() if name in DETAILS}
         self._set(n_units=checked_size("n_units", n_units))
@@ -405,6 +408,7 @@ class Spikes(Immutable, Summarised):
         return self._with(
             times=times, units=units, offsets=offsets, n_units=n_units, unit_shape=unit_shape,
             amplitudes=None, unit_ids=None, viewport=None, resolution=resolution, starts=None, observed=None,
+            encoding=None,
         )  # fmt: skip
 
     def describe(self) -> dict[str, Any]:
@@ -438,7 +442,7 @@ class Spikes(Immutable, Summarised):
             facts["mean rate"] = f"{1000 * self.n_events / self.n_units / (self.spans.sum() or 1):.3g} Hz"
         if self.labels is not None:
             facts["labels"] = listed(np.unique(self.labels))
-        return facts
+        return facts | ({"encoding": self.encoding} if self.encoding else {})
 
     def _reordered(self, places: NDArray[np.uint32]) -> Spikes:
         """With unit `i` moved to `places[i]`. Events on disk stay there."""
@@ -502,6 +506,7 @@ class Spikes(Immutable, Summarised):
         n_units, n_samples = checked_size("n_units", details["n_units"]), len(self)
         checks: dict[str, Callable[[Any], Any]] = {
             "n_units": int,
+            "encoding": str,
             "unit_shape": lambda shape: checked_shape(shape, n_units),
             "unit_ids": lambda ids: checked_names("unit_ids", ids, n_units, "unit"),
             "viewport": lambda view: tuple(checked_whole("viewport", n, least=0) for n in view),

@@ -13,6 +13,7 @@ from eventsim._base.atomic import PathLike
 from eventsim._base.errors import EventsimError, FileTimeUnitError, FormatError, TimeUnitError
 
 _PARSERS: tuple[str, ...] = ("h5py", "zipfile", "gzip", "pyarrow.parquet", "pyarrow._parquet", "pyarrow._csv")
+_PARSERS += ("scipy.io.wavfile",)
 _PARSERS += ("scipy.sparse._compressed.check_format", "torch.nn.modules.module.load_state_dict")
 """Code that is given nothing but a file's contents, and answers damage with errors of any kind."""
 

@@ -66,7 +66,8 @@ class ReadOptions(TypedDict, total=False):
         graded: take a table's `amplitude`, or a raster's values, as amplitudes, which multiply the weights.
         pattern: what the names of a folder's files say, such as `"{label}_u{unit}.txt"` or `"{label}_*.npy"`.
         groups: the cluster groups to keep from a Phy folder, as in `"good,mua"`. By default all but `noise`.
-        encoding: how images become spikes: `"latency"` (the default), `"rate"` or `"direct"`.
+        encoding: how images become spikes: `"latency"` (the default), `"rate"` or `"direct"`. For sound `"audio"` (the
+            default), with settings as in `"audio bands=40 step=6"`, or such as `"delta step=0.1"`.
         population: the one population to take from a log.
         units: the ids of the units to keep, as in `"3,7,10-19"`.
         region: `(x, y, width, height)` of the pixels to keep.

@@ -16,6 +16,7 @@ from eventsim.data.spikes import Spikes
 from eventsim.io import formats
 from eventsim.io.damage import errors_naming
 from eventsim.io.options import Reading, ReadOptions, listing_options
+from eventsim.model.network import Network
 
 Sources: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -62,6 +63,15 @@ def read(path: Sources, **options: Unpack[ReadOptions]) -> Spikes | Log:
     """
     with scratch(spill=False):
         return open(path, **options).load()
+
+
+def open_for(network: Network, path: PathLike, **options: Any) -> Spikes | Log:
+    """As `open`, with any sound encoded as it was for the network's training."""
+    token = formats.SOUND_ENCODING.set((network.training and network.training.encoding) or "audio")
+    try:
+        return open(path, **options)
+    finally:
+        formats.SOUND_ENCODING.reset(token)
 
 
 def paths_of(sources: Sources) -> list[Path]:

@@ -42,8 +42,8 @@ def save(
         provenance: plain data to keep in a model file.
         step: for a NIR graph, the ms of the recording in each step of the framework that will run it. By default the
             network's `grid`, or else 0.1.
-        importer: for a NIR graph, `"snntorch"`, `"spikingjelly"` or `"norse"`: write only what that framework reads
-            rightly, and refuse the rest.
+        importer: for a NIR graph, `"snntorch"`, `"spikingjelly"`, `"norse"`, `"sinabs"` or `"rockpool"`: write only
+            what that framework reads rightly, and refuse the rest.
         overwrite: replace any file. By default only a model that eventsim wrote is replaced.
 
     Returns:

@@ -18,7 +18,7 @@ from eventsim.augment import Augmentation, as_plain, from_plain
 from eventsim.data.log import Log, as_spikes
 from eventsim.data.shaping.holdout import held_out
 from eventsim.data.spikes import Spikes
-from eventsim.encode import static_array
+from eventsim.encode.images import static_array
 from eventsim.io.native.models import ClassifierState
 from eventsim.model.declared import Parts
 from eventsim.model.network import Network

@@ -229,13 +229,14 @@ class Network(Immutable, Summarised):
 
         Returns:
             The samples with their units and classes matched by name. Without `duration`, those that are open-ended
-                go on for `response_time` past their last event and the network's last stimulus.
+                go on for `response_time` past their last event and the network's last stimulus, or as in training.
 
         Raises:
             EventsimError: if the data has other units, another crop or, by all signs, another unit of time.
         """
         if duration is None:
-            given, spikes = spikes, run_on(spikes, self.response_time, self._last_stimulus)
+            tail = self.response_time if self.training is None or self.training.tail is None else self.training.tail
+            given, spikes = spikes, run_on(spikes, tail, self._last_stimulus)
         if not self.n_inputs and not spikes.n_events:
             return spikes
         if spikes.n_units != self.n_inputs:
@@ -247,7 +248,7 @@ class Network(Immutable, Summarised):
         if all(shape and len(shape) == 3 for shape in shapes) and shapes[0] != shapes[1]:
             raise EventsimError(f"the data comes from a sensor of shape {shapes[0]} but the model takes {shapes[1]}")
         if self.training is not None:
-            self.training.check_viewport(spikes)
+            self.training.check_units(spikes)
             if duration is None:
                 self.training.check_time_unit(given)
         # A network that was built by hand, or imported, takes any units.
@@ -359,6 +360,8 @@ class Network(Immutable, Summarised):
         facts["readout"] = f"{self.readout.rule} of {self.readout.population}"
         if self.readout.classes is not None:
             facts["classes"] = listed(self.readout.classes, 100)
+        if self.training and self.training.encoding:
+            facts["encoding"] = self.training.encoding
         return facts | ({"grid": f"{self.grid:g} ms"} if self.grid else {})
 
     def _check_connection(self, c: Connection) -> None:

@@ -125,6 +125,8 @@ class Readout(ReadOnlyArrays):
         Returns:
             `[sample, neuron]`: its gradient with respect to what the rule measured.
         """
+        if self.rule == "number":
+            return np.repeat(of_scores, n_neurons, axis=1)
         if self._is_binary(n_neurons):
             return of_scores[:, 1:]
         voters = n_neurons // of_scores.shape[1]

@@ -27,6 +27,8 @@ class Training:
         class_names: the name of each of the readout's classes.
         dtype: the precision, if it was trained on a clock.
         knows_units: whether the network's `input_ids`, or their absence, are those of the samples.
+        encoding: by which the samples were made from signals.
+        tail: the ms for which an open-ended sample ran on past its end, if not the network's `response_time`.
     """
 
     duration: float | None = None
@@ -35,6 +37,8 @@ class Training:
     class_names: tuple[str, ...] | None = None
     dtype: str | None = None
     knows_units: bool = True
+    encoding: str | None = None
+    tail: float | None = None
 
     @classmethod
     def on(cls, spikes: Spikes, labels: NDArray[Any], classes: NDArray[Any] | None) -> "Training":
@@ -42,7 +46,8 @@ class Training:
         names = None
         if classes is not None and spikes.labels is not None and np.array_equal(labels, spikes.labels):
             names = _names_of(classes, spikes.class_names)
-        return cls(float(np.median(spikes.durations)), float(np.median(spikes.counts)), spikes.viewport, names)
+        medians = float(np.median(spikes.durations)), float(np.median(spikes.counts))
+        return cls(*medians, spikes.viewport, names, encoding=spikes.encoding)
 
     @classmethod
     def from_plain(cls, facts: dict[str, Any]) -> "Training":
@@ -50,7 +55,13 @@ class Training:
         known = {field.name: facts[field.name] for field in fields(cls) if field.name in facts}
         return cls(**{name: tuple(fact) if isinstance(fact, list) else fact for name, fact in known.items()})  # type: ignore[arg-type]
 
-    def check_viewport(self, spikes: Spikes) -> None:
+    def check_units(self, spikes: Spikes) -> None:
+        """Refuse units that mean something else."""
+        if self.encoding and spikes.encoding not in (None, self.encoding):
+            raise EventsimError(
+                f"the data was encoded as '{spikes.encoding}', but the model was trained on '{self.encoding}'; "
+                "encode it that way, or read it with that as its `encoding`"
+            )
         if self.viewport and spikes.viewport and tuple(self.viewport) != spikes.viewport:
             theirs, ours = (
                 f"from pixel ({x}, {y}), downsampled by {n}" for x, y, n in (spikes.viewport, self.viewport)

@@ -103,9 +103,10 @@ class Simulation:
 
     Attributes:
         facts: all that decides the log, apart from the network, the request and the data.
+        backend: that of its settings, or of the class `kind`.
     """
 
-    def __init__(self, network: Model, backend: str | None = None, **settings: Any) -> None:
+    def __init__(self, network: Model, backend: str | None = None, kind: Any = None, **settings: Any) -> None:
         self.network = as_network(network)
         chip, bits = settings.get("chip"), settings.get("weight_bits")
         usual = "clocked" if self.network.clock or chip is not None else "event"
@@ -121,11 +122,11 @@ class Simulation:
 
             checked_device(self.settings.device)  # a missing GPU is the first thing to say, on either backend
         self.request = Request.of(self.network, self.settings)
-        self._backend = _backend_named(self.settings.backend, chip)(self.network, self.request, self.settings)
+        self.backend: Any = (kind or _backend_named(self.settings.backend, chip))(self.network, self.request, self.settings)
         self.facts: dict[str, Any] = {
             "backend": self.settings.backend,
             "duration": self.settings.duration,
-        } | self._backend.facts
+        } | self.backend.facts
         if bits is not None:
             self.facts["weight_bits"] = int(bits)
         if self.network.plastic:
@@ -173,7 +174,7 @@ class Simulation:
         weights = None
         with progress_bar("Simulating", len(spikes)) as advance:
             for part in parts:
-                for activity in self._backend.run(part, first, weights):
+                for activity in self.backend.run(part, first, weights):
                     weights = activity.learned.last if activity.learned and self.request.carries_weights else None
                     log = self._decided(activity, readout)
                     advance(log.n_samples)
@@ -198,7 +199,7 @@ class Simulation:
             record = {name: [*self.request.variables[name], neurons] for name, neurons in self.request.record.items()}
             plain = {"keep": self.request.keep, "record": record, "threads": self.settings.threads or 1}
             work = partial(_run_afresh, self.network, vars(self.settings) | plain)
-        return map_shards(work, spikes, "Simulating", client, store, self._backend.smallest_shard)
+        return map_shards(work, spikes, "Simulating", client, store, self.backend.smallest_shard)
 
     def _decided(self, activity: Activity, readout: Readout) -> Log:
         population = self.network.populations[readout.population]

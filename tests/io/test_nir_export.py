@@ -193,6 +193,40 @@ def test_other_frameworks_give_eventprops_output_voltages(tmp_path, framework):
     np.testing.assert_allclose(es.simulate(loaded, spikes, "event").scores, model.decision_function(spikes), atol=1e-8)
 
 
+def voltages_in(framework, path, frames, step):
+    """Of the population "out", `[step, sample, neuron]`."""
+    if framework not in ("sinabs", "rockpool"):
+        return run_in(framework, path, frames, step / 1000)[1]
+    graph, voltages = nir.read(path), []
+    if framework == "sinabs":
+        module = pytest.importorskip("sinabs.nir").from_nir(graph, batch_size=frames.shape[1])
+        for frame in torch.tensor(frames, dtype=torch.float32):
+            module(frame)
+            voltages.append(module.out.v_mem.detach().numpy())
+        return np.array(voltages)
+    for sample in torch.tensor(frames, dtype=torch.float32).transpose(0, 1):
+        module = pytest.importorskip("rockpool.nn.modules.torch.nir").from_nir(graph)
+        module.out._record = True
+        module(sample[None])
+        voltages.append(module.out._record_dict["vmem"][0].detach().numpy())
+    return np.stack(voltages, axis=1)
+
+
+@pytest.mark.parametrize("framework", ["snntorch", "spikingjelly", "norse", "sinabs", "rockpool"])
+def test_eventprops_defaults_reach_every_importer_by_retraining(tmp_path, framework):
+    spikes, path = es.generate.yin_yang(100, seed=0).with_duration(50.0), tmp_path / "net.nir"
+    model = es.EventProp([16], max_epochs=2, random_state=0).fit(spikes)
+    with pytest.raises(es.EventsimError, match="retrain"):
+        es.save(path, model, importer=framework)
+    network = es.retrain(model, spikes, dt=1.0, importer=framework, max_epochs=1, random_state=0)
+    es.save(path, network, importer=framework)
+    theirs = voltages_in(framework, path, es.to_dense(spikes[:4], 1.0).transpose(1, 0, 2), 1.0)
+    assert np.abs(theirs).max() > 0.1
+    for each in (network, es.load(path)):
+        ours = es.simulate(each, spikes[:4], record=["out"], record_times=np.arange(50.0)).voltages["out"]
+        np.testing.assert_allclose(theirs, ours.values.transpose(1, 0, 2), atol=1e-4)
+
+
 @pytest.mark.parametrize("key", ["step", "shapes", "population"])
 def test_metadata_that_lacks_a_part_is_damage(tmp_path, key):
     network = es.Network(1, {"out": es.Population(1, es.LIF(reset=0.0))}, [es.Connection("input", "out", [[1.5]])])

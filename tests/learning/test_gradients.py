@@ -1,6 +1,7 @@
 """Exact gradients against finite differences."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +18,10 @@ def assert_gradients(network, spikes, rng, least_spikes=0):
     with torch.no_grad():
         for delay in model.delays:
             delay += torch.tensor(rng.uniform(0.01, 0.02, delay.shape))  # off 0, and off any tie
-    result = model(spikes)
+    names = [name for name, population in network.populations.items() if population.cell.reset_kind != "shunt"]
+    run = partial(model, spikes, **{"record": names, "record_times": np.sort(rng.uniform(0, 40, 5))} if names else {})
+    result = run()
+    of_voltages = {name: torch.tensor(rng.normal(size=each.shape)) for name, each in result.voltages.items()}
     assert sum(map(len, result.times.values())) >= least_spikes
     factors = {name: torch.tensor(rng.normal(size=fired.n_units)) for name, fired in result.log.items()}
     of_scores = torch.tensor(rng.normal(size=result.scores.shape))
@@ -26,7 +30,8 @@ def assert_gradients(network, spikes, rng, least_spikes=0):
         timed = (
             torch.sin(t / 10) @ factors[name][result.log[name].units.astype(int)] for name, t in result.times.items()
         )
-        return sum(timed) + (0 if network.readout.rule == "count" else (of_scores * result.scores).sum())
+        recorded = sum((result.voltages[name].nan_to_num() * each).sum() for name, each in of_voltages.items())
+        return sum(timed) + recorded + (0 if network.readout.rule == "count" else (of_scores * result.scores).sum())
 
     loss(result).backward()
     for parameter in model.parameters():
@@ -36,7 +41,7 @@ def assert_gradients(network, spikes, rng, least_spikes=0):
             ends = []
             for sign in (1, -1, 2, -2, 0):
                 parameter.data = start + sign * step * direction
-                ends.append(loss(model(spikes)).item())
+                ends.append(loss(run()).item())
             return (8 * (ends[0] - ends[1]) - (ends[2] - ends[3])) / (12 * step)
 
         # A long step may pass a spike that comes or goes, and a short one magnifies rounding.

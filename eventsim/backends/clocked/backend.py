@@ -98,7 +98,7 @@ class ClockedBackend:
     @torch.inference_mode()
     def _run_batch(self, spikes: Spikes, first_sample: int, weights: Any) -> Activity:
         steps = steps_in(spikes.durations, self.dt)
-        recorder = Recorder(self.network, self.request, spikes, steps, self.dt, self._like)
+        self.recorder = recorder = Recorder(self.network, self.request, spikes, steps, self.dt, self._like)
         if len(spikes):
             self._prepare(len(spikes), int(steps.max()))
             for drawn in self._drawn.values():
@@ -110,7 +110,8 @@ class ClockedBackend:
                 synapses.start(own, steps, self._shape[0], records, self.request.seed, first_sample)
                 if synapses.source == INPUT:
                     sources[COUNTED_INPUT] = spikes._with(amplitudes=None)
-            for count, (first, activity) in enumerate(chunks(sources, int(steps.max())), 1):
+            self.events = {name: binned(each, self.dt, self._dtype) for name, each in sources.items()}
+            for count, (first, activity) in enumerate(chunks(int(steps.max())), 1):
                 recorder.take(first, activity, self._stepper.layers)
                 if count % _CHUNKS_A_CHECK == 0:
                     self._check(steps)
@@ -152,20 +153,20 @@ class ClockedBackend:
         for name, drawn in self._drawn.items():
             drawn.fill(self._stepper.layers[name].drawn, first_step)
 
-    def _event_chunks(self, sources: dict[str, Spikes], n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
-        events, chunk = {name: binned(spikes, self.dt, self._dtype) for name, spikes in sources.items()}, self._shape[0]
+    def _event_chunks(self, n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        events, chunk = self.events, self._shape[0]
         for first in range(0, n_steps, chunk):
             self._draw(first)
             current = {name: source.during(first, first + chunk) for name, source in events.items()}
             yield first, self._stepper.run(current, min(chunk, n_steps - first), first == 0)
 
-    def _raster_chunks(self, sources: dict[str, Spikes], n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _raster_chunks(self, n_steps: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """Every chunk runs whole, on the same tensors, so that one graph serves them all."""
         (chunk, n_samples), rasters, events = self._shape, self._source_rasters, {}
-        for name, spikes in sources.items():
-            events[name] = DeviceEvents(binned(spikes, self.dt, self._dtype), self._like.device)
+        for name, source in self.events.items():
+            events[name] = DeviceEvents(source, self._like.device)
             if name not in rasters:
-                rasters[name] = self._like.new_empty((chunk, n_samples, spikes.n_units))
+                rasters[name] = self._like.new_empty((chunk, n_samples, source.n_units))
         for first in range(0, n_steps, chunk):
             for name, source in events.items():
                 source.fill(rasters[name], np.arange(n_samples), first)

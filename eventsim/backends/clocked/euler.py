@@ -51,6 +51,18 @@ class Step(NamedTuple):
     pause: Tensor | None
     dt: float
 
+    @classmethod
+    def of(cls, model: Nonlinear, dt: float, like: Tensor, fires: bool = True) -> "Step":
+        cell: Any = model.population.cell
+        constants, pause = Constants(cell.parameters, like), nearest_steps(cell.refractory, dt) * fires
+        moves = constants.folded_all(tuple((name, _moved(name, slope, dt)) for name, slope in cell.slopes.items()))
+        condition = cell.condition and (constants.folded(cell.condition[0]), cell.condition[1])
+        resets = constants.folded_all(cell.resets)
+        return cls(
+            dict(constants), moves, tuple(channels_of(model)), condition, resets, cell.hold if pause.any() else (),
+            like.new_tensor(pause, dtype=torch.int32) if pause.any() else None, dt,
+        )  # fmt: skip
+
 
 class State(NamedTuple):
     """`[sample, neuron]` tensors that a step changes in place."""
@@ -68,29 +80,40 @@ class State(NamedTuple):
     """The steps for which it has been sound."""
 
 
-def advance(step: Step, state: State, inputs: tuple[Tensor, ...], spikes: Tensor | None, moves: bool) -> None:
-    values: dict[str, Any] = {**step.constants, **state.values, "t": state.clock * step.dt}
+def integrated(
+    step: Step, values: dict[str, Any], wait: Tensor, inputs: tuple[Tensor, ...], moves: bool
+) -> dict[str, Any]:
+    """The constants, variables and time after a step's moves and inputs, before any reset."""
+    values = dict(values)
     if moves:
         known: dict[Any, Tensor] = {}
         moved = {name: evaluate(tree, values, TORCH, known) for name, tree in step.moves}
         for name in step.hold:
-            moved[name] = torch.where(state.wait > 0, values[name], moved[name])
-        values = {**values, **moved, "t": state.clock.add_(1) * step.dt}
-    is_free: Any = None if step.pause is None else state.wait.sub_(1) <= 0
+            moved[name] = torch.where(wait > 0, values[name], moved[name])
+        values = {**values, **moved, "t": values["t"] + step.dt}
     for name, amounts in zip(step.channels, inputs, strict=True):
-        values[name] = (
-            amounts if name == DRIVE else values[name] + (amounts * is_free if name in step.hold else amounts)
-        )
-    if spikes is not None and step.condition is not None:
+        taken = amounts * (wait <= 1) if name in step.hold else amounts
+        values[name] = taken if name == DRIVE else values[name] + taken
+    return values
+
+
+def after_reset(step: Step, values: dict[str, Any], fired: Tensor) -> dict[str, Any]:
+    after = assigned(step.resets, values, TORCH)
+    return {**values, **{name: torch.where(fired, after[name], values[name]) for name, _ in step.resets}}
+
+
+def advance(step: Step, state: State, inputs: tuple[Tensor, ...], spikes: Tensor | None, moves: bool) -> None:
+    values = integrated(step, {**step.constants, **state.values, "t": state.clock * step.dt}, state.wait, inputs, moves)
+    values["t"] = state.clock.add_(moves) * step.dt
+    if spikes is not None:
         holds = _holds(step, values)
         fired = holds if step.resets else holds & ~state.holds
-        if is_free is not None and step.pause is not None:
-            fired = fired & is_free
+        if step.pause is not None:
+            fired = fired & (state.wait.sub_(1) <= 0)
             state.wait.copy_(torch.where(fired, step.pause, state.wait))
         spikes.copy_(fired)
         if step.resets:
-            after = assigned(step.resets, values, TORCH)
-            values = {**values, **{name: torch.where(fired, after[name], values[name]) for name, _ in step.resets}}
+            values = after_reset(step, values, fired)
             state.is_sound.logical_and_(~state.holds.logical_or_(fired & _holds(step, values)))
         else:
             state.holds.copy_(holds)
@@ -110,24 +133,17 @@ class EulerNeurons:
 
     def __init__(self, model: Nonlinear, dt: float, like: Tensor, fires: bool = True) -> None:
         cell: Any = model.population.cell
-        constants, pause = Constants(cell.parameters, like), nearest_steps(cell.refractory, dt) * fires
-        moves = constants.folded_all(tuple((name, _moved(name, slope, dt)) for name, slope in cell.slopes.items()))
-        condition = cell.condition and (constants.folded(cell.condition[0]), cell.condition[1])
-        resets = constants.folded_all(cell.resets)
-        self._step = Step(
-            dict(constants), moves, tuple(channels_of(model)), condition, resets, cell.hold if pause.any() else (),
-            like.new_tensor(pause, dtype=torch.int32) if pause.any() else None, dt,
-        )  # fmt: skip
+        self.step = Step.of(model, dt, like, fires)
         starts = model.population.initial | {DRIVE: 0.0}
         self._starts = {name: like.new_tensor(np.array(value)) for name, value in starts.items()}
-        self._state = State(
+        self.state = State(
             {name: torch.zeros_like(like) for name in starts}, like.new_zeros((), dtype=torch.float64),
             *(torch.zeros_like(like, dtype=kind) for kind in (torch.int32, torch.bool, torch.bool, torch.int32)),
         )  # fmt: skip
         self._advance, self._cell, self._fires = devices.fused(advance, like.device), cell, fires
 
     def restart(self) -> None:
-        step, state = self._step, self._state
+        step, state = self.step, self.state
         for name, start in self._starts.items():
             state.values[name].copy_(start)
         for each in (state.clock, state.wait, state.holds, state.lasted):
@@ -137,23 +153,21 @@ class EulerNeurons:
             state.holds.copy_(_holds(step, {**step.constants, **state.values, "t": state.clock}))
 
     def advance(self, inputs: tuple[Tensor, ...], spikes: Tensor | None, decay: bool) -> None:
-        if spikes is not None and self._step.condition is None:
-            spikes.zero_()
-        self._advance(self._step, self._state, inputs, spikes, decay)
+        self._advance(self.step, self.state, inputs, spikes, decay)
 
     def read(self, variable: str) -> Tensor:
-        return self._state.values[variable]
+        return self.state.values[variable]
 
     def check(self, name: str, steps: NDArray[np.int64]) -> None:
         """Raise an error for the first neuron that went wrong within the `steps` of its sample."""
-        state, cell = self._state, self._cell
+        state, cell = self.state, self._cell
         if state.is_sound.all():
             return
         lasted = np.where(state.is_sound.cpu().numpy(), np.inf, state.lasted.cpu().numpy())
         lasted[lasted >= steps[:, None]] = np.inf
         if np.isfinite(step := lasted.min()):
             place = np.unravel_index(lasted.argmin(), lasted.shape)
-            who = f"neuron {place[1]} of {name!r}, at {step * self._step.dt:g} ms"
+            who = f"neuron {place[1]} of {name!r}, at {step * self.step.dt:g} ms"
             if cell.resets and state.holds[place]:
                 raise EventsimError(
                     f"in {cell.reset!r}: this reset left {cell.spike!r} true in {who}; reset it further"

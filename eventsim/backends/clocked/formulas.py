@@ -11,7 +11,7 @@ from eventsim.model.equations.trees import Assignments, Tree, folded
 
 
 def _exprel(x: Tensor) -> Tensor:
-    return torch.where(x == 0, 1.0, x.expm1() / x)
+    return torch.where(x == 0, 1.0 + x / 2, x.expm1() / torch.where(x == 0, 1.0, x))  # its slope is right at 0 too
 
 
 TORCH: dict[str, Any] = {

@@ -174,13 +174,14 @@ def integrate(step: Step, state: State, inputs: tuple[Tensor, ...], decay: bool 
         v.addcmul_(jump, free) if holds else v.add_(jump)
 
 
+def threshold_of(step: Step, state: State) -> Tensor:
+    raised = (values for term, values in zip(step.terms, state.terms, strict=True) if term.to_voltage is None)
+    return sum(raised, step.threshold)
+
+
 def fire(step: Step, state: State, spikes: Tensor) -> None:
     """Test the threshold, write the number of spikes to `spikes`, and reset."""
-    v, terms, wait, free = state
-    threshold = step.threshold
-    for term, values in zip(step.terms, terms, strict=True):
-        if term.to_voltage is None:
-            threshold = threshold + values
+    (v, terms, wait, free), threshold = state, threshold_of(step, state)
     _into(spikes, torch.ge, v, threshold)
     if step.pause is not None:
         spikes.mul_(free)
@@ -207,31 +208,31 @@ class LinearNeurons:
 
     def __init__(self, linear: Linear, dt: float, like: Tensor, fires: bool = True) -> None:
         step, cell = Step.of(linear, dt, like.dtype, like.device), linear.cell
-        self._step, self._state = (step := step if fires else step.never_firing()), State.zeros(step, like)
-        self._advance, self._integrate = devices.fused(advance, like.device), devices.fused(integrate, like.device)
+        self.step, self.state = (step := step if fires else step.never_firing()), State.zeros(step, like)
+        self._advance, self.integrate = devices.fused(advance, like.device), devices.fused(integrate, like.device)
         self._start = like.new_tensor(np.asarray(linear.population.v_start - cell.rest))
         self._sums: dict[str, list[tuple[Tensor, Tensor]]] = {"i": [], "threshold": []}
-        for (name, term), values in zip(linear.terms.items(), self._state.terms, strict=True):
+        for (name, term), values in zip(linear.terms.items(), self.state.terms, strict=True):
             if term.role == THRESHOLD:
                 self._sums["threshold"].append((values, like.new_ones(())))
             elif term.role == CURRENT and name != DRIVE:
                 self._sums["i"].append((values, like.new_tensor(np.array(term.gain))))
 
     def restart(self) -> None:
-        self._state.restart(self._start)
+        self.state.restart(self._start)
 
     def advance(self, inputs: tuple[Tensor, ...], spikes: Tensor | None, decay: bool) -> None:
-        """Take one step. Neurons that were made not to fire are given no `spikes`."""
+        """Take one step. Neurons that never fire are given no `spikes`."""
         if spikes is None:
-            self._integrate(self._step, self._state, inputs, decay)
+            self.integrate(self.step, self.state, inputs, decay)
         else:
-            self._advance(self._step, self._state, inputs, spikes, decay)
+            self._advance(self.step, self.state, inputs, spikes, decay)
 
     def read(self, variable: str) -> Tensor:
         """`[sample, neuron]`, counted from the cell's `origin_of` it."""
         if variable == "v":
-            return self._state.v
-        return sum((values * gain for values, gain in self._sums[variable]), torch.zeros_like(self._state.v))
+            return self.state.v
+        return sum((values * gain for values, gain in self._sums[variable]), torch.zeros_like(self.state.v))
 
     def check(self, name: str, steps: Any) -> None:
         """Nothing can go wrong with them."""

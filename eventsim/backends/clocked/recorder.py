@@ -37,6 +37,7 @@ class Recorder:
         if not readout.needs_spikes:
             start = population.v_start - population.cell.origin_of("v") if readout.rule == "peak" else 0.0
             self._measured = like.new_tensor(np.full((len(spikes), population.size), start))
+            self.peak_steps = torch.zeros_like(self._measured, dtype=torch.int64)
         self._probe_steps = np.minimum(step_of(request.record_times, dt), steps.max(initial=0)).astype(np.int64)
         self._device_probe_steps = torch.from_numpy(self._probe_steps).to(like.device)
         self._traces = {
@@ -62,7 +63,9 @@ class Recorder:
         )
         ends = self._device_steps[:, None]
         if readout.rule == "peak":
-            torch.maximum(self._measured, trace.masked_fill(steps >= ends, -torch.inf).amax(0), out=self._measured)
+            highest, at = trace.masked_fill(steps >= ends, -torch.inf).max(0)
+            self.peak_steps = torch.where(highest > self._measured, at + first, self.peak_steps)
+            torch.maximum(self._measured, highest, out=self._measured)
             return
         if readout.discount:
             trace = trace * torch.exp(steps.to(trace.dtype) * (-self._dt / readout.discount))

@@ -10,11 +10,11 @@ from eventsim.model.connection import Connection
 from eventsim.model.network import Network
 
 
-def lags_of(connection: Connection, network: Network, dt: float) -> NDArray[np.int64]:
-    """A connection's delays in steps. One that closes a cycle takes at least one."""
+def lags_of(connection: Connection, network: Network, dt: float, delays: Any = None) -> NDArray[np.int64]:
+    """The `delays` in steps, by default those of the connection's synapses. To close a cycle takes at least one."""
     order = network.order
     closes_cycle = connection.source in order and order.index(connection.target) <= order.index(connection.source)
-    return np.maximum(nearest_steps(_delays(connection), dt), int(closes_cycle))
+    return np.maximum(nearest_steps(_delays(connection) if delays is None else delays, dt), int(closes_cycle))
 
 
 def roundings(network: Network, dt: float) -> list[str]:

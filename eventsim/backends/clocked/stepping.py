@@ -31,14 +31,16 @@ class PopulationState:
     def __init__(self, model: Any, dt: float, like: Tensor, chunk: int, n_samples: int, longest_lag: int) -> None:
         population, channels = model.population, channels_of(model)
         self.inputs = [like.new_empty((chunk + longest_lag, n_samples, population.size)) for _ in channels]
-        self.spikes = like.new_empty((chunk, n_samples, population.size))
+        self.spikes = like.new_zeros((chunk, n_samples, population.size))
         drawn = {DRIVE, *(name for _, name in model.backgrounds)}
         self.drawn = {k: torch.zeros_like(self.spikes) for k, name in enumerate(channels) if name in drawn}
         self._make: Any = partial(
             LinearNeurons if isinstance(model, Linear) else EulerNeurons, model, dt, self.spikes[0]
         )
-        self.neurons = [self._make()]
+        self.neurons: list[Any] = [self._make()]
         by_channel = [channel.unbind() for channel in self.inputs]
+        self._fires = population.cell.fires
+        self.unreset_trace: Tensor | None = None
         self._rows = [(tuple(rows[k] for rows in by_channel), spikes) for k, spikes in enumerate(self.spikes)]
         self.plastic: list[PlasticSynapses] = []
         self.traces: dict[str, Tensor] = {}
@@ -49,8 +51,8 @@ class PopulationState:
         self.traces = {name: self.spikes.new_empty((*self.spikes.shape[:2], len(neurons))) for name in variables}
 
     def track_unreset(self) -> None:
-        """Also run copies of the neurons that never fire, with their voltage at each step in `unreset_trace`."""
-        self.neurons.append(self._make(fires=False))
+        """Keep the voltage without resets at each step, in `unreset_trace`. Neurons that fire need copies for that."""
+        self.neurons += [self._make(fires=False)] if self._fires else []
         self.unreset_trace = torch.empty_like(self.spikes)
 
     def begin_chunk(self, opens_sample: bool) -> None:
@@ -73,14 +75,22 @@ class PopulationState:
             (inputs, spikes), decay = self._rows[k], k > 0 or not opens_sample
             for synapses in self.plastic:
                 synapses.arrive(self.inputs[synapses.channel])
-            neurons.advance(inputs, spikes, decay)
+            neurons.advance(inputs, spikes if self._fires else None, decay)
             for synapses in self.plastic:
                 synapses.pair(spikes)
             for variable, trace in self.traces.items():
                 torch.index_select(neurons.read(variable), 1, self._probed, out=trace[k])
             for copies in unreset:
                 copies.advance(inputs, None, decay)
-                self.unreset_trace[k] = copies.read("v")
+            if self.unreset_trace is not None:
+                self.unreset_trace[k] = self.neurons[-1].read("v")
+
+
+def inside(group: Sequence[str], synapses: Sequence[Any], n_steps: int) -> tuple[int, dict[str, list[Any]]]:
+    """For how many steps a group's populations can run one after the other, and the synapses of each into the group."""
+    inner = [s for s in synapses if s.source in group and s.target in group]
+    window = min((s.shortest for s in inner if group.index(s.target) <= group.index(s.source)), default=n_steps)
+    return window, {name: [s for s in inner if s.source == name] for name in group}
 
 
 class Stepper:
@@ -109,9 +119,7 @@ class Stepper:
         return activity
 
     def _run_group(self, group: Sequence[str], n_steps: int, opens_sample: bool) -> None:
-        inner = [s for s in self._synapses if s.source in group and s.target in group]
-        window = min((s.shortest for s in inner if group.index(s.target) <= group.index(s.source)), default=n_steps)
-        outgoing = {name: [s for s in inner if s.source == name] for name in group}
+        window, outgoing = inside(group, self._synapses, n_steps)
         for start in range(0, n_steps, window):
             stop = min(start + window, n_steps)
             for name in group:

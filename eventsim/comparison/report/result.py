@@ -144,7 +144,7 @@ class Report:
         first, *reasons = sweep_verdict(self.clocked_rows, self.reference_dt, self.tolerance)
         if misfit:
             return ["No step can be recommended.", *misfit, f"If it did: {first[0].lower()}{first[1:]}", *reasons]
-        return [first, *reasons, *self._reservations(self.recommended)]
+        return [first, *reasons, *self._reservations(self.recommended), *self._remedy()]
 
     @property
     def telling_row(self) -> Row | None:
@@ -215,6 +215,16 @@ class Report:
         table = "".join(f"<tr>{row if k else row.replace('td>', 'th>')}</tr>" for k, row in enumerate(rows))
         remarks = "".join(f"<li>{escape(note)}</li>" for note in [self.divergence_line(), *self.notes])
         return f"<p><strong>{escape(self.verdict)}</strong></p><table>{table}</table><ul>{remarks}</ul>"
+
+    def _remedy(self) -> Iterator[str]:
+        """If no setting will do, how to retrain for the finest step and the most bits that were tried."""
+        if self.recommended or not self.settings.get("can_retrain"):
+            return
+        row = min(self.clocked_rows, key=lambda row: (row["dt"], -(row["weight_bits"] or 0)))
+        target = {"--dt": f"{row['dt']:g}", "--weight-bits": row["weight_bits"], "--chip": row["chip"]}
+        flags = " ".join(f"{flag} {value}" for flag, value in target.items() if value)
+        command = self.settings.get("retrain", "eventsim retrain MODEL TRAINING_DATA")
+        yield f"To retrain the model for such a target: {command} {flags} -o retrained.h5"
 
     def _reservations(self, row: Row | None) -> Iterator[str]:
         """What a reader could wrongly take from the conclusion about this row."""

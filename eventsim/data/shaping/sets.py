@@ -46,6 +46,8 @@ def join(parts: Iterable[Spikes]) -> Spikes:
             raise EventsimError(
                 "cannot join these recordings: only some are from a sensor, or they differ in its channels or its crop"
             )
+        if part.encoding != first.encoding:
+            raise EventsimError(f"cannot join recordings with the encodings {first.encoding} and {part.encoding}")
         if is_graded(part) and not collector.graded:
             collector = collector.as_graded()
         codes = units.codes(part)
@@ -53,7 +55,7 @@ def join(parts: Iterable[Spikes]) -> Spikes:
             collector.add(block.times, codes[block.units], block.samples + n_samples, block.amplitudes)
         n_samples += len(part)
         details.append(details_of(part))
-    of_units: dict[str, Any] = {**units.details(), "viewport": first.viewport}
+    of_units: dict[str, Any] = {**units.details(), "viewport": first.viewport, "encoding": first.encoding}
     return collector.finish(n_samples, **joined_details(details), **of_units)
 
 

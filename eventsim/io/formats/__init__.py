@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
@@ -22,6 +23,9 @@ from eventsim.io.options import TABLE_OPTIONS, Reading
 from eventsim.model.connection import INPUT
 
 NATIVE = "eventsim"
+
+SOUND_ENCODING = ContextVar("sound", default="audio")
+"""Where none is given. Unlike the option, it is no error for other formats."""
 
 
 class Format(NamedTuple):
@@ -74,6 +78,7 @@ _FORMATS = (
     Format("decisions", ".tables.files", suffixes=()),
     Format("nmnist", ".cameras.nmnist", "sensor"),
     Format("mnist", ".mnist", "encoding"),
+    Format("wav", ".wav", "encoding", signature=rb"(?s)(RIFF|RIFX|RF64).{4}WAVE"),
     Format("aedat2", ".cameras.aedat", "sensor", signature=rb"#!AER-DAT2"),
     Format("aedat3", ".cameras.aedat", "sensor", signature=rb"#!AER-DAT3"),
     Format("aedat4", ".cameras.aedat", signature=rb"#!AER-DAT4"),
@@ -91,7 +96,7 @@ FORMATS = {each.name: each for each in _FORMATS}
 
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-_BY_SUFFIX = {".bin": "nmnist", ".gdf": "nest", ".raw": "evt", ".mat": "arrays"}
+_BY_SUFFIX = {".bin": "nmnist", ".gdf": "nest", ".raw": "evt", ".mat": "arrays", ".wav": "wav"}
 SOURCE_SUFFIXES = (
     *_TEXT_SUFFIXES, *_BY_SUFFIX, ".aedat", ".aedat4", ".dat", ".h5", ".hdf5", ".nwb", ".parquet", ".npy", ".npz",
     ".xlsx",
@@ -111,6 +116,7 @@ _UNSUPPORTED = [  # name, suffixes, first bytes, way out
     ("Event Stream", ".es", rb"Event Stream[\0-\2]", "Convert it to AEDAT 4 with faery"),
     ("AEDAT 1", "", rb"#!AER-DAT1", "Save it as AEDAT 2.0 with jAER"),
     ("Octave's text format", "", rb"# Created by Octave", "In Octave, save it with save -v7"),
+    ("compressed sound", ".mp3 .flac .ogg .opus .m4a", None, "Save it as WAV"),
     ("a Plexon file", ".plx .pl2", None, _THROUGH_NEO),
     ("a NeuroExplorer file", ".nex .nex5", None, _THROUGH_NEO),
     ("a Blackrock or Neuralynx file", ".nev .nse .nst .ntt", None, _THROUGH_NEO),

@@ -112,7 +112,7 @@ def _labels_from(names: Sequence[str]) -> NDArray[Any] | None:
     """The name of each file's folder."""
     folders = [name.rpartition("/")[0] for name in names]
     if not any(folders):
-        return None
+        return _labels_of_sounds(names)
     if not all(folders):
         raise EventsimError(f"{names[folders.index('')]} lies beside the class folders; move it into one, or away")
     if len(parts := Counter(folder.rpartition("/")[0] for folder in folders)) > 1:
@@ -123,6 +123,13 @@ def _labels_from(names: Sequence[str]) -> NDArray[Any] | None:
         if len(set(numbers.values())) == len(numbers):
             return np.array([numbers[folder] for folder in folders])
     return name_array([name_from(label_of[folder]) for folder in folders])
+
+
+def _labels_of_sounds(names: Sequence[str]) -> NDArray[Any] | None:
+    """What comes before the first `_` in each name, as in `7_theo_12.wav`, if that parts the files into classes."""
+    starts = [name.partition("_")[0] for name in names if "_" in name and name.lower().endswith(".wav")]
+    are_classes = len(starts) == len(names) and 1 < len(set(starts)) < len(names)
+    return _labels_from([f"{start}/" for start in starts]) if are_classes else None
 
 
 def _in_bulk(root: Path, names: Sequence[str], content: Callable[[str], bytes], reading: Reading) -> Spikes | None:

@@ -107,7 +107,8 @@ def version_for(network: Network) -> int:
     populations, readout = network.populations.values(), network.populations[network.readout.population]
     needed = max(part.needs_version() for part in network.parts)
     has_lists = any(len(p.stimuli) > 1 for p in populations) or any(len(c.rules) > 1 for c in network.connections)
-    if needed > 2 or has_lists or any(c.tau_rise for c in network.connections):
+    has_tail = network.training is not None and network.training.tail is not None
+    if needed > 2 or has_lists or has_tail or any(c.tau_rise for c in network.connections):
         return max(needed, 3)
     is_new: list[Any] = [
         not network.n_inputs,

@@ -132,7 +132,7 @@ class StoredSpikes(LazySpikes):
             raise EventsimError("it is corrupted: its samples have no durations")
         details["class_names"] = read_optional(samples, "class_names")
         details |= {"n_units": group.attrs["n_units"], "unit_ids": read_optional(group, "unit_ids")}
-        details |= {name: group.attrs.get(name) for name in ("unit_shape", "viewport", "resolution")}
+        details |= {name: group.attrs.get(name) for name in ("unit_shape", "viewport", "resolution", "encoding")}
         if "observed" in group:
             ids, offsets, intervals = (read_array(group["observed"], name) for name in ("ids", "offsets", "intervals"))
             by_unit = np.split(intervals, checked_offsets(offsets, len(intervals))[1:-1])
@@ -168,7 +168,7 @@ def _describe(file: h5py.File, log: Log) -> None:
     populations = file.create_group("spikes", track_order=True)
     for name, spikes in log.items():
         group = populations.create_group(name)
-        details = details_of(spikes, ("n_units", "unit_shape", "viewport", "resolution"))
+        details = details_of(spikes, ("n_units", "unit_shape", "viewport", "resolution", "encoding"))
         group.attrs.update({key: value for key, value in details.items() if value is not None})
         write_arrays(group, unit_ids=spikes.unit_ids)
         if spikes.observed:

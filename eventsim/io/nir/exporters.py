@@ -205,6 +205,9 @@ class Options:
         clock = Clock(float(graph.metadata["source_dt"]), float(from_json(graph.metadata["eventsim"])["step"]))
         if self.source_dt is not None and not math.isclose(self.source_dt, clock.source_dt):
             notes.append(f"it records its step as {clock.source_dt:g} s, which is used in place of `source_dt`")
+        if "read_as" in graph.metadata:  # an importer that subtracts gives the numbers a meaning of its own
+            exporter = named(EXPORTERS, graph.metadata["read_as"], "importer")
+            return exporter._replace(source_dt=clock.source_dt, reset="subtract", norm_input=False), clock
         return NIR._replace(source_dt=clock.source_dt), clock
 
 

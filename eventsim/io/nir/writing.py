@@ -18,7 +18,7 @@ from eventsim._base.plain import to_json
 from eventsim.io.nir.exporters import given, named
 from eventsim.io.nir.graph import Clock, Graph, Node
 from eventsim.io.nir.neurons import step_of_drive, step_of_weight
-from eventsim.io.nir.nodes import IMPORTERS, Importer, current_node, neuron_of
+from eventsim.io.nir.nodes import HINT, IMPORTERS, Importer, current_node, neuron_of
 from eventsim.model.connection import BIAS, INPUT, Connection
 from eventsim.model.convolution import Shape
 from eventsim.model.linear import JUMP, Linear
@@ -34,13 +34,9 @@ _MOST_BRANCHES = 4096
 def write_nir(path: PathLike, network: Network, step: float | None = None, importer: str | None = None) -> None:
     """Write `network` for a framework that steps by `step` ms. What NIR cannot express is refused."""
     nir = import_extra("nir", "nir", "writing a NIR graph")
-    needs = None if importer is None else named(IMPORTERS, importer, "importer")
     step = network.grid or _USUAL_STEP if step is None else checked_time("`step`", step)
-    if not network.n_inputs:
-        raise EventsimError("a NIR graph needs an input, and this network has none. Save it as .h5")
-    network.check_linear("NIR")
     written = _without_shunted_output(network)
-    graph = _Export(written, Clock((needs and needs.source_dt) or step / 1000, step), needs).graph
+    graph = graph_of(written, step, importer)
     nodes = {name: getattr(nir, node.pop("type"))(**node) for name, node in graph.nodes.items()}
     with atomic(path) as partial, partial.open("wb+") as raw:
         nir.write(raw, nir.NIRGraph(nodes, graph.edges, graph.metadata, type_check=False))
@@ -50,6 +46,17 @@ def write_nir(path: PathLike, network: Network, step: float | None = None, impor
             "by voltage, are the same; its spikes are not",
             stacklevel=3,
         )
+
+
+def graph_of(network: Network, step: float, importer: str | None) -> Graph:
+    needs = None if importer is None else named(IMPORTERS, importer, "importer")
+    if not network.n_inputs:
+        raise EventsimError("a NIR graph needs an input, and this network has none. Save it as .h5")
+    network.check_linear("NIR")
+    graph = _Export(network, Clock((needs and needs.source_dt) or step / 1000, step), needs).graph
+    if needs and needs.subtracts:
+        graph.metadata["read_as"] = str(importer).lower()
+    return graph
 
 
 def _without_shunted_output(network: Network) -> Network:
@@ -158,9 +165,7 @@ class _Export:
     def _branches(self, connection: Connection, factors: NDArray[Any], bias: NDArray[Any]) -> Iterator[list[Node]]:
         """The parallel chains of nodes of a connection. A Delay comes first, so that it does not hold back the bias."""
         if connection.max_delay and self.importer is not None:
-            raise EventsimError(
-                f"{connection} has delays, which this `importer` does not read; EventProp has none with `delays=False`"
-            )
+            raise EventsimError(f"{connection} has delays, which this `importer` does not read{HINT}")
         source_shape = self.shapes[connection.source]
         if len(self.shapes[connection.target]) > 1:
             yield [*self._delay(np.full(source_shape, connection.delay)), *_convolution(connection, factors, bias)]
@@ -169,8 +174,11 @@ class _Export:
         for delays, *matrices in _by_delay(connection, factors):
             nodes = [dict(flatten)] * (len(source_shape) > 1) + self._delay(delays)
             nodes += [{"type": "Linear", "weight": matrix} for matrix in matrices]
-            if bias.any():
-                nodes[-1], bias = nodes[-1] | {"type": "Affine", "bias": bias}, np.zeros(1)
+            if bias.any() or (self.importer or Importer()).has_current is False:  # Sinabs reads no Linear
+                nodes[-1], bias = (
+                    nodes[-1] | {"type": "Affine", "bias": bias + np.zeros(connection.shape[1])},
+                    np.zeros(1),
+                )
             yield nodes
 
     def _delay(self, delays: NDArray[np.float64]) -> list[Node]:

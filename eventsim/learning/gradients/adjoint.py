@@ -13,7 +13,7 @@ from eventsim._base.vectors import load, reserve, store, view, widened
 from eventsim.backends.event.schedule.records import CROSSED, INHERITED, RELEASED
 from eventsim.backends.event.solvers.linear.dynamics import decays, stored_change
 from eventsim.backends.event.solvers.linear.integral import integral_of
-from eventsim.learning.gradients.tables import FIRE, MEAN, PEAK
+from eventsim.learning.gradients.tables import FIRE, MEAN, PEAK, PROBED
 
 
 @inlined
@@ -115,7 +115,7 @@ def keep_origin_near(adjoint: Any, time: float) -> None:
 
 @helper
 def take_event(adjoint: Any, log: Any) -> None:
-    """Go back through the latest spike or release that is left."""
+    """Go back through the latest spike, release or probe that is left."""
     adjoint.cursor -= 1
     event, size = view(adjoint.trace)[adjoint.cursor], adjoint.size
     present, pending = view(adjoint.present), view(adjoint.pending)
@@ -123,7 +123,9 @@ def take_event(adjoint: Any, log: Any) -> None:
     keep_origin_near(adjoint, event.time)
     _go_back(adjoint, j, event.time, present)
     view(adjoint.since)[j] = adjoint.earliest = event.time
-    if event.variable == RELEASED:  # a later release starts the rise later; while V is held, nothing reaches it
+    if event.variable == PROBED:
+        present[j] += event.amount
+    elif event.variable == RELEASED:  # a later release starts the rise later; while V is held, nothing reaches it
         pending[j], present[j] = pending[j] - present[j] * event.amount, 0.0
     else:
         adjoint.spike -= 1

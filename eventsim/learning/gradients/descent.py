@@ -27,7 +27,9 @@ class Descent:
 
     def __init__(self, settings: Any, network: Network, spikes: Spikes, targets: NDArray[np.int64]) -> None:
         self._network, self._targets, self._spikes = network, targets, run_on(spikes, network.response_time)
-        self._dropout = _dropout(settings.dropout, spikes)
+        self._dropout = checked_number(
+            "dropout", usual_dropout(spikes) if settings.dropout is None else settings.dropout, least=0, below=1
+        )
         self._augment = [*settings._augmentations(), *[Drop(self._dropout)] * bool(self._dropout)]
         self._smoothing = checked_number("label_smoothing", settings.label_smoothing, least=0, below=1)
         cell, discount = network.populations[OUTPUT].cell, network.readout.discount
@@ -100,8 +102,6 @@ class Descent:
         self._step = int(arrays["step"])
 
 
-def _dropout(given: float | None, spikes: Spikes) -> float:
-    """By default the more events a sample has, the larger the share that it can spare."""
-    if given is not None:
-        return checked_number("dropout", given, least=0, below=1)
+def usual_dropout(spikes: Spikes) -> float:
+    """The more events a sample has, the larger the share that it can spare."""
     return float(np.clip(1 - (_FEW_EVENTS / spikes.counts.mean()) ** 0.16, 0, 0.5))

@@ -1,6 +1,6 @@
 """Calling the backward pass: filling its records from a tape."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ _NOTHING = np.zeros(0)
 class Backward:
     """The records of the backward pass, on one thread."""
 
-    def __init__(self, layout: Layout, tasks: Sequence[Task], least_slope: float) -> None:
-        circuits = [[(p, FIRE) for level in each for p in level if layout.solvers[p].fires] for each in layout.circuits]
+    def __init__(self, layout: Layout, tasks: Sequence[Task], least_slope: float, probed: Collection[int]) -> None:
+        wanted = {*probed, *(p for p, solver in enumerate(layout.solvers) if solver.fires)}
+        circuits = [[(p, FIRE) for level in each for p in level if p in wanted] for each in layout.circuits]
         circuits += [[(layout.places[task.population].pool, task)] for task in tasks]
         self._adjoints, self._paths = {}, list[tuple[int, Struct]]()
         for p, task in (pool for circuit in circuits for pool in circuit):

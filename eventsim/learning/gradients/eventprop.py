@@ -1,5 +1,6 @@
 """A classifier that is trained by exact gradients."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -16,6 +17,8 @@ from eventsim.learning.gradients.descent import Descent
 from eventsim.learning.gradients.initial import OUTPUT, initial_network
 from eventsim.model.training import Training
 from eventsim.simulation.running import Simulation
+
+_FEWEST_UPDATES = 600
 
 
 class EventProp(BatchClassifier):
@@ -38,7 +41,7 @@ class EventProp(BatchClassifier):
             sample, to 0.5 with thousands.
         label_smoothing: the share of each label that is spread over all classes.
         batch_size: samples per step.
-        max_epochs: passes over the data. By default 30, and down to 6 for large data sets.
+        max_epochs: passes over the data. By default 30; down to 6 for large data sets, and up to 150 for small ones.
         augment: changes from `eventsim.augment`, made to each training sample.
         validation_fraction: hold out this share of the samples, and score them after each epoch.
         threads: by default one per core. The result does not depend on it.
@@ -126,7 +129,9 @@ class EventProp(BatchClassifier):
         return self
 
     def _most_epochs(self, n_samples: int) -> int:
-        return int(np.clip(400_000 // n_samples, 6, 30)) if self.max_epochs is None else self.max_epochs
+        for_updates = min(math.ceil(_FEWEST_UPDATES / math.ceil(n_samples / self.batch_size)), 150)
+        usual = max(int(np.clip(400_000 // n_samples, 6, 30)), for_updates)
+        return usual if self.max_epochs is None else self.max_epochs
 
     def _scores(self, X: Spikes) -> NDArray[np.float64]:
         simulation = Simulation(self.network_, "event", keep=[OUTPUT], threads=self.threads)

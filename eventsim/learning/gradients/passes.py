@@ -19,11 +19,13 @@ from eventsim.backends.event.tasks import readout_task
 from eventsim.backends.protocol import Request, Settings
 from eventsim.data.spikes import Spikes
 from eventsim.learning.gradients.driver import Backward
+from eventsim.learning.gradients.probes import with_probes
 from eventsim.learning.gradients.tape import Array, Part, Tape
 from eventsim.model.connection import Connection
 from eventsim.model.kernels import response
 from eventsim.model.linear import Linear
 from eventsim.model.network import Network
+from eventsim.simulation.running import Simulation
 
 _SHORTEST_IN_CYCLE = 0.1  # ms; a cycle's windows are no longer than its shortest delay
 _WORTH_A_PART = 200_000  # synaptic events
@@ -55,7 +57,7 @@ class Passes:
         ]
         self._tasks = [] if network.readout.needs_spikes else [readout_task(network.readout)]
         self._engines: list[Engine] = []
-        self._backwards: list[Backward] = []
+        self._backwards: dict[frozenset[int], list[Backward]] = {}
         self._fan_out = sum(c.fan_out.mean() for c in network.connections if c.source not in cycles)
 
     def connections(self, weights: Sequence[Array], delays: Sequence[Any]) -> list[Connection]:
@@ -63,7 +65,17 @@ class Passes:
 
     def forward(self, spikes: Spikes, weights: Sequence[Array], delays: Sequence[Any], seed: int = 0) -> Tape:
         """`spikes` are in memory, and have been accepted by the network."""
-        layout = self._layout.with_connections(self.connections(weights, delays))
+        return self._forward(spikes, self.connections(weights, delays), seed)
+
+    def recording(self, network: Network, spikes: Spikes, **settings: Any) -> Tape:
+        """Likewise for its network with other weights and delays, and with what the `settings` of `simulate` record."""
+        tape = self._forward(spikes, network.connections, Settings(**settings).seed)
+        if settings["record"] or settings["record_times"] is not None:
+            tape.traces = Simulation(network, "event", threads=self._threads, **settings).run(spikes).traces
+        return tape
+
+    def _forward(self, spikes: Spikes, connections: Sequence[Connection], seed: int) -> Tape:
+        layout = self._layout.with_connections(connections)
         request = replace(self._request, seed=seed)
 
         def run(rows: slice) -> Part:
@@ -90,9 +102,10 @@ class Passes:
         return Tape(self.network, layout, spikes, self._each(run, self._parts_of(spikes)))
 
     def backward(
-        self, tape: Tape, of_scores: Array | None, of_times: Mapping[str, Array], pulls: Mapping[str, Array]
-    ) -> tuple[list[Array], list[Array]]:
-        """The gradients in each connection's weights and delays, from those in the scores and the spike times.
+        self, tape: Tape, of_scores: Array | None, of_times: Mapping[str, Array], pulls: Mapping[str, Array],
+        of_traces: Mapping[tuple[str, str], Array] = {},
+    ) -> tuple[list[Array], list[Array]]:  # fmt: skip
+        """The gradients in each connection's weights and delays, from those in the scores, spike times and traces.
 
         `pulls` are added to the gradient in a neuron's voltage at each of its spikes, `[neuron]` by population.
         """
@@ -100,16 +113,17 @@ class Passes:
         by_pool = {p: np.zeros(solver.size) for p, solver in enumerate(tape.layout.solvers) if pulls}
         for name, values in pulls.items():
             by_pool[tape.layout.places[name].pool][tape.layout.solver_of(name).members.neurons_of(name)] = values
-        in_logs = _as_logged(tape, of_times)
+        in_logs, probed = _as_logged(tape, of_times), frozenset(tape.layout.places[name].pool for name, _ in of_traces)
+        idle = self._backwards.setdefault(probed, [])
 
         def run(k: int) -> list[Array]:
             try:
-                worker = self._backwards.pop()
+                worker = idle.pop()
             except IndexError:
-                worker = Backward(tape.layout, self._tasks, self._least_slope)
-            part = tape.parts[k]
+                worker = Backward(tape.layout, self._tasks, self._least_slope, probed)
+            part = with_probes(tape, tape.parts[k], of_traces)
             gradients = worker.run(tape, part, seeds[part.rows], in_logs[k], by_pool, self._learns_delays)
-            self._backwards.append(worker)
+            idle.append(worker)
             return gradients
 
         totals, *others = self._each(run, range(len(tape.parts)))
@@ -140,7 +154,7 @@ class Passes:
         if readout.rule in ("count", "number"):
             raise EventsimError(
                 f"the scores are spike counts of {readout.population!r}, which have no gradient; use a loss of the "
-                "spike times, or a readout by 'mean', 'last', 'peak' or 'first_spike'"
+                "spike times, a readout by 'mean', 'last', 'peak' or 'first_spike', or a step as `dt`"
             )
         of_neurons = readout.to_neurons(of_scores, size)
         if readout.rule == "first_spike":
@@ -168,9 +182,6 @@ def _as_logged(tape: Tape, of_times: Mapping[str, Array]) -> list[dict[int, Arra
 
 
 def _check_has_gradient(network: Network) -> None:
-    for c in network.connections:
-        if c.plasticity:
-            raise EventsimError(f"the connection {c} is plastic, and no gradient goes through plasticity")
     for name, population in network.populations.items():
         if not isinstance(Layout.of(network).solver_of(name), LinearSolver):
             raise EventsimError(f"exact gradients need a `LIF` or `LI` with no `Sine`, and {name!r} is not one")

@@ -12,6 +12,8 @@ from eventsim.backends.event.schedule.records import EVENTS
 
 PURPOSES = ("fire", "peak", "mean", "last")
 FIRE, PEAK, MEAN, LAST = range(4)
+PROBED = 100
+"""In a trace, beside the causes of spikes: the voltage was recorded, and the `amount` is the gradient in it."""
 OF_TERMS = ("rate", "mode_offset", "gain", "jump", "at_spike")
 
 SEGMENT = record(  # a neuron's adjoint from one of its events back to the one before

@@ -29,6 +29,7 @@ class Tape:
 
     def __init__(self, network: Network, layout: Layout, spikes: Spikes, parts: list[Part]) -> None:
         self.network, self.layout, self.spikes, self.parts = network, layout, spikes, parts
+        self.traces: Any = {}
         self._logs: dict[str, tuple[Any, Any, Any]] = {}
 
     def fired(self, name: str) -> Spikes:
@@ -60,4 +61,4 @@ class Tape:
     def log(self) -> Log:
         decisions = self.network.readout_for(self.spikes).decide(self.scores)
         populations = {name: self.fired(name) for name in self.network.populations}
-        return Log(populations, self.scores, decisions, settings={"backend": "event"})
+        return Log(populations, self.scores, decisions, settings={"backend": "event"}, traces=self.traces)

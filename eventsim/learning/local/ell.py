@@ -30,28 +30,34 @@ from eventsim.model.network import Network, run_on
 from eventsim.model.training import Training
 from eventsim.simulation.running import Simulation
 
+_FOLLOWING = ("dt", "decay", "threshold", "learning_rate")
+_ENOUGH = 100  # events in a step, with which the authors' settings work
+_MEASURED = 64  # samples
+
 
 class ELL(BatchClassifier):
     """A stack of spiking blocks, each trained by its own classifier, with no gradient between them.
 
-    `X` is `Spikes`, or a static array `[sample, ...]` that is shown at every step.
+    `X` is `Spikes`, or a static array `[sample, ...]` that is shown at every step. An array gets the authors'
+    settings by default. For spikes the step, decay, threshold and rate follow the data: where a step has under 100
+    events, neurons remember for longer, and fire and learn more gently.
 
     Args:
         hidden: the layers, as a list or joined by hyphens: a number of neurons, a convolution such as `"12C5"`
             (12 channels, 5 x 5), or an average pooling such as `"P2"` before the next.
         rule: `"ELL"`, `"FELL"` with eligibility traces, or `"BELL"` with a pass back through time.
-        dt: the time step in ms.
+        dt: the time step in ms. By default 10, or for spikes a thirtieth to a tenth of the time that they span.
         steps: for how many steps a static array is shown.
-        threshold: of every neuron.
-        decay: the share of its voltage that a neuron keeps in one step.
+        threshold: of every neuron. By default 1, or down to 0.5.
+        decay: the share of its voltage that a neuron keeps in one step. By default 1/e, or up to 0.9.
         bias: give each neuron a learned input at every step.
         frozen_classifier: leave each block's classifier at its random start.
         feedback: carry errors back through a matrix of their own, not through the classifier's weights.
-        learning_rate: Adam's.
+        learning_rate: Adam's. By default 5e-4, or down to half of that.
         milestones: the epochs after which the learning rate is multiplied by `rate_factor`.
         rate_factor: see `milestones`.
         batch_size: samples per batch.
-        max_epochs: passes over the data.
+        max_epochs: passes over the data. By default 10, or for few samples of spikes up to 30.
         augment: changes from `eventsim.augment`, made to each training sample.
         validation_fraction: hold out this share of the samples, and score them after each epoch.
         device: `"cpu"` or `"cuda"`; by default CUDA where it works.
@@ -61,6 +67,7 @@ class ELL(BatchClassifier):
     Attributes:
         network_: what was learned, for either backend.
         blocks_: the trained blocks.
+        dt_: the step that was used. Likewise `decay_`, `threshold_` and `learning_rate_`.
         history_: for each epoch the `loss` and `error` of each block, and any `validation_score`.
 
     Example:
@@ -71,25 +78,25 @@ class ELL(BatchClassifier):
 
     _IF_SILENT = "lower `threshold`, raise `dt` or raise `learning_rate`"
     _IF_SPARSE = "raise `dt` or `decay`, or use EventProp"
-    _SAVED = ("history_", "seed_", "input_shape_")
+    _SAVED = ("history_", "seed_", "input_shape_", *(f"{name}_" for name in _FOLLOWING))
 
     def __init__(
         self,
         hidden: Sequence[int | str] | str = (512,),
         *,
         rule: str = "ELL",
-        dt: float = 10.0,
+        dt: float | None = None,
         steps: int = 10,
-        threshold: float = 1.0,
-        decay: float = math.exp(-1),
+        threshold: float | None = None,
+        decay: float | None = None,
         bias: bool = False,
         frozen_classifier: bool = False,
         feedback: bool = False,
-        learning_rate: float = 5e-4,
+        learning_rate: float | None = None,
         milestones: Sequence[int] = (15, 30, 45),
         rate_factor: float = 0.2,
         batch_size: int = 100,
-        max_epochs: int = 10,
+        max_epochs: int | None = None,
         augment: Sequence[Augmentation] = (),
         validation_fraction: float | None = None,
         device: str | None = None,
@@ -135,7 +142,7 @@ class ELL(BatchClassifier):
         classes = classes_in(labels)
         if not isinstance(data, Spikes) and data.min() == 0 and data.max() == 255:
             warnings.warn("the array runs from 0 to 255; pixels want dividing by 255, or the type uint8", stacklevel=2)
-        checked_number("dt", self.dt, above=0)
+        self._follow(data)
         checked_whole("steps", self.steps)
         if self._augmentations() and not isinstance(data, Spikes):
             raise EventsimError("`augment` changes spikes, and the data is a static array; encode it first")
@@ -146,13 +153,15 @@ class ELL(BatchClassifier):
         self._build(len(classes), progress.saved)
         self._input_ids = getattr(data, "unit_ids", None)
         training = Training.on(data, labels, classes) if isinstance(data, Spikes) else Training()
-        self._training = replace(training, dtype=dtype_name(self.dtype))
+        # Neurons that remember for long would go on firing long after the last event, and drown what they said.
+        tail = 0.0 if isinstance(data, Spikes) and self.decay_ > 0.5 else None
+        self._training = replace(training, dtype=dtype_name(self.dtype), tail=tail)
         (data, labels), held = self._split(data, labels, validation, self.seed_)
-        if isinstance(data, Spikes):
-            data = run_on(data, self.blocks_[0].neuron(self.dt).response_time * (len(self.blocks_) + 1))
+        if isinstance(data, Spikes) and tail is None:
+            data = run_on(data, self.blocks_[0].neuron(self.dt_).response_time * (len(self.blocks_) + 1))
         with self._blocks_on(device) as blocks:
             targets = np.searchsorted(classes, labels)
-            feeder = Feeder(list(blocks), data, targets, self.batch_size, self.dt, self.steps, self._augmentations())
+            feeder = Feeder(list(blocks), data, targets, self.batch_size, self.dt_, self.steps, self._augmentations())
             trainer = Trainer(
                 partial(self._learn, feeder),
                 self._figures,
@@ -168,9 +177,30 @@ class ELL(BatchClassifier):
 
     @classmethod
     def from_state(cls, state: ClassifierState, network: Network) -> Self:
+        given = {f"{name}_": state.parameters[name] for name in _FOLLOWING if f"{name}_" not in state.fitted}
+        state.fitted.update(given)  # files from before these followed the data
         self = super().from_state(state, network)
         self._build(len(self.classes_), state)
         return self
+
+    def _follow(self, data: Spikes | NDArray[Any]) -> None:
+        dt, pace, self._takes_spikes = None if self.dt is None else checked_number("dt", self.dt, above=0), 1.0, False
+        if isinstance(data, Spikes) and (some := data[:: max(len(data) // _MEASURED, 1)].load()).n_events:
+            span, self._takes_spikes = float(np.quantile(some.times, 0.99)) or float(np.median(some.durations)), True
+            if some.amplitudes is not None and some.resolution:  # frames, such as those of `encode.direct`
+                dt = dt or max(some.resolution, span / 30)
+            else:
+                gap = span / some.counts.mean()
+                dt = dt or float(f"{np.clip(_ENOUGH * gap, span / 30, span / 10):.1g}")
+                pace = float(np.clip((dt / gap / _ENOUGH) ** 2, 0.1, 1.0))
+        self.dt_, self.decay_ = dt or 10.0, math.exp(-pace) if self.decay is None else self.decay
+        self.threshold_ = pace**0.3 if self.threshold is None else self.threshold
+        self.learning_rate_ = 5e-4 * pace**0.3 if self.learning_rate is None else self.learning_rate
+        checked_number("decay", self.decay_)
+
+    def _most_epochs(self, n_samples: int) -> int:
+        usual = np.clip(30 // math.ceil(n_samples / self.batch_size), 10, 30) if self._takes_spikes else 10
+        return int(usual) if self.max_epochs is None else self.max_epochs
 
     def _scores(self, X: Any) -> NDArray[np.float64]:
         data = spikes_or_array(X)
@@ -205,15 +235,14 @@ class ELL(BatchClassifier):
         )
         shape, pool, rng = tuple(self.input_shape_), 1, np.random.default_rng(self.seed_)
         shape = (1, *shape) if len(shape) == 2 else shape
-        names = ("rule", "threshold", "decay", "bias", "frozen_classifier", "feedback", "learning_rate")
+        settings = {name: getattr(self, name) for name in ("rule", "bias", "frozen_classifier", "feedback")}
+        settings |= {name: getattr(self, f"{name}_") for name in _FOLLOWING[1:]}
         blocks = []
         for layer in layers:
             if pooling := re.fullmatch(r"P([1-9]\d*)", str(layer), re.IGNORECASE):
                 pool *= int(pooling[1])
                 continue
-            blocks.append(
-                Block(shape, layer, n_classes, pool=pool, seed=rng, **{name: getattr(self, name) for name in names})
-            )
+            blocks.append(Block(shape, layer, n_classes, pool=pool, seed=rng, **settings))
             shape, pool = blocks[-1].shape, 1
         if not blocks or pool > 1:
             raise EventsimError(
@@ -228,7 +257,7 @@ class ELL(BatchClassifier):
 
     def _rate(self) -> float:
         drops = sum(self.n_epochs_ >= milestone for milestone in self.milestones)
-        return self.learning_rate * checked_number("rate_factor", self.rate_factor, above=0) ** drops
+        return self.learning_rate_ * checked_number("rate_factor", self.rate_factor, above=0) ** drops
 
     def _learn(self, feeder: Feeder, samples: NDArray[np.int64], rng: np.random.Generator) -> None:
         for block in self.blocks_:
@@ -246,5 +275,5 @@ class ELL(BatchClassifier):
 
     def _network(self, classes: NDArray[Any]) -> Network:
         shape = self.input_shape_ if self.input_shape_[1:] else None
-        network = from_blocks(self.blocks_, self.dt, classes)
+        network = from_blocks(self.blocks_, self.dt_, classes)
         return network.replace(input_shape=shape, input_ids=self._input_ids, training=self._training)

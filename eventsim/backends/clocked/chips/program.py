@@ -17,7 +17,7 @@ from eventsim.backends.clocked.chips.layers import Bundle, Layer
 from eventsim.data.spikes import offsets_of
 from eventsim.model.connection import INPUT
 from eventsim.model.network import Network
-from eventsim.model.quantising import largest_integer
+from eventsim.model.quantising import clipped, largest_integer
 
 MOST_BITS = 8
 
@@ -41,9 +41,12 @@ class Program:
         self.layers = {name: Layer(network, name, chip, dt) for name in network.populations}
         bounds = offsets_of([population.size for population in network.populations.values()]).tolist()
         self.places = {name: slice(*bounds[k : k + 2]) for k, name in enumerate(self.layers)}
-        self._bundles = [(layer, bundle) for layer in self.layers.values() for bundle in layer.bundles]
-        self.scales, self._exponents = self._as_given() or self._fitted()
+        self.scales, self._exponents = self._as_given() or self._fitted(largest_integer(bits))
         self.tables = self._tables()
+
+    @property
+    def _bundles(self) -> list[tuple[Layer, Bundle]]:
+        return [(layer, bundle) for layer in self.layers.values() for bundle in layer.bundles]
 
     @property
     def changes(self) -> list[str]:
@@ -105,8 +108,10 @@ class Program:
             else None
         )
 
-    def _fitted(self) -> tuple[dict[str, float], dict[Hashable, int]]:
-        """The scales at which the largest weights use all their bits, with the thresholds near the usual level."""
+    def _fitted(self, levels: int) -> tuple[dict[str, float], dict[Hashable, int]]:
+        """The scales at which the weights, less outliers, use all their bits, with thresholds near the usual level."""
+        for layer in self.layers.values():
+            layer.bundles = [bundle._replace(steps=clipped(bundle.steps, levels)) for bundle in layer.bundles]
         usual = {name: self._chip.usual_level / layer.level for name, layer in self.layers.items()}
         exponents = {block: min(round(np.log2(top)), _LARGEST_EXPONENT) for block, top in self._tops(usual).items()}
         scales = {}

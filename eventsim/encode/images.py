@@ -11,8 +11,6 @@ from eventsim._base.units import taking
 from eventsim.data.spikes import Spikes, offsets_of
 from eventsim.generate import Seed
 
-__all__ = ["direct", "latency", "rate"]
-
 
 @taking(duration="ms")
 def latency(images: ArrayLike, labels: ArrayLike | None = None, duration: float = 100.0) -> Spikes:
