@@ -27,7 +27,9 @@ def ours(weights, dt, dtype):
 def theirs(weights):
     """It gets frames that are ready, and each layer takes all steps in one product."""
     weights = [torch.tensor(w, dtype=torch.float32, requires_grad=True) for w in weights]
-    cells = [snntorch.Leaky(np.exp(-1 / STEPS_OF_TAU).item(), reset_mechanism="zero", reset_delay=False) for _ in weights]
+    cells = [
+        snntorch.Leaky(np.exp(-1 / STEPS_OF_TAU).item(), reset_mechanism="zero", reset_delay=False) for _ in weights
+    ]
 
     def run(spikes, frames):
         for w, cell in zip(weights, cells, strict=True):

@@ -109,8 +109,21 @@ class Steps(Declared, kind="steps", version=2):
         return self.drives[places].reshape(len(times), -1) * (places >= 0)[:, None]
 
 
+_Instant = Annotated[float, Numbers("ms", least=0, also=(np.inf,), per_neuron=False)]
+
+
+class _Switched(Declared):
+    start: float
+    stop: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.start < self.stop:
+            raise EventsimError(f"`stop` must come after `start`, {self.start:g} ms")
+
+
 @dataclass(frozen=True, eq=False)
-class Noise(Declared, kind="noise", version=3):
+class Noise(_Switched, kind="noise", version=3):
     """A Gaussian drive with a mean of 0, held for each `interval`, like NEST's `noise_generator`.
 
     Each neuron has its own. The values are drawn inside the run, and depend only on the run's `seed`, the sample's
@@ -120,6 +133,8 @@ class Noise(Declared, kind="noise", version=3):
         sd: the standard deviation of what is added to dV/dt, per ms; one number, or `[neuron]`.
         interval: ms from each value to the next.
         tau: if given, the values follow an Ornstein-Uhlenbeck process with this correlation time in ms.
+        start: the time in ms of its first value. Before that it is 0.
+        stop: from when on it is 0 again.
 
     Example:
         >>> noisy = es.Population(100, stimulus=es.Noise(sd=0.2, interval=1.0))
@@ -130,16 +145,20 @@ class Noise(Declared, kind="noise", version=3):
     sd: Annotated[PerNeuron, Numbers("mV/ms", least=0)]
     interval: Annotated[float, Numbers("ms", SHORTEST_INTERVAL, MAX_DURATION, per_neuron=False)] = 1.0
     tau: Annotated[float | None, Numbers("ms", least=0, also=(None,), per_neuron=False)] = None
+    start: _Instant = 0.0
+    stop: _Instant = np.inf
 
 
 @dataclass(frozen=True, eq=False)
-class Sine(Declared, kind="sine", version=3):
+class Sine(_Switched, kind="sine", version=3):
     """The drive `amplitude sin(2 pi frequency t / 1000 + phase)`. Any number may instead be an array, `[neuron]`.
 
     Args:
         amplitude: of what is added to dV/dt, per ms.
         frequency: in Hz.
         phase: in radians, at the start of each sample.
+        start: in ms; one number. Before that time it is 0.
+        stop: from when on it is 0 again.
 
     Example:
         >>> es.Sine(amplitude=0.02, frequency=10.0).at([25.0, 75.0])
@@ -150,6 +169,15 @@ class Sine(Declared, kind="sine", version=3):
     amplitude: Drive
     frequency: Annotated[PerNeuron, Numbers("Hz", 0, MAX_FREQUENCY)]
     phase: Annotated[PerNeuron, Numbers()] = 0.0
+    start: _Instant = 0.0
+    stop: _Instant = np.inf
+
+    @property
+    def switch(self) -> Steps | None:
+        """1 while it is on and else 0, or None if it always is."""
+        if not self.start and self.stop == np.inf:
+            return None
+        return Steps([self.start], [1.0]) if self.stop == np.inf else Steps([self.start, self.stop], [1.0, 0.0])
 
     def at(self, times: ArrayLike) -> NDArray[np.float64]:
         """The drive at some times.
@@ -160,7 +188,9 @@ class Sine(Declared, kind="sine", version=3):
         Returns:
             `[time, neuron]`, or `[time, 1]` if all neurons get the same.
         """
-        return self.amplitude * np.sin(2e-3 * np.pi * self.frequency * np.reshape(times, (-1, 1)) + self.phase)
+        times = np.reshape(times, (-1, 1))
+        wave = self.amplitude * np.sin(2e-3 * np.pi * self.frequency * times + self.phase)
+        return wave * ((times >= self.start) & (times < self.stop))
 
 
 Stimulus: TypeAlias = Steps | Sine | Noise

@@ -30,7 +30,7 @@ from eventsim.data.spikes import DEFAULT_TICK, Spikes, offsets_of
 from eventsim.model.connection import BIAS, INPUT, Connection
 from eventsim.model.custom import Neuron
 from eventsim.model.declared import Declared, check_plain
-from eventsim.model.inputs import Noise, Poisson, Steps
+from eventsim.model.inputs import Noise, Poisson, Sine, Steps
 from eventsim.model.population import Population
 from eventsim.model.readout import Readout
 from eventsim.model.training import Training, check_labels, classes_as_numbered, unit_places
@@ -262,7 +262,8 @@ class Network(Immutable, Summarised):
     @cached_property
     def _last_stimulus(self) -> float:
         timed = [part.times for part in self.parts if isinstance(part, Steps | Poisson) and part.times is not None]
-        return max((times[-1] for times in timed), default=0.0)
+        switched = [(part.start, part.stop) for part in self.parts if isinstance(part, Noise | Sine)]
+        return max((np.max(times, where=np.isfinite(times), initial=0.0) for times in timed + switched), default=0.0)
 
     @cached_property
     def is_random(self) -> bool:

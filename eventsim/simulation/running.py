@@ -122,7 +122,9 @@ class Simulation:
 
             checked_device(self.settings.device)  # a missing GPU is the first thing to say, on either backend
         self.request = Request.of(self.network, self.settings)
-        self.backend: Any = (kind or _backend_named(self.settings.backend, chip))(self.network, self.request, self.settings)
+        self.backend: Any = (kind or _backend_named(self.settings.backend, chip))(
+            self.network, self.request, self.settings
+        )
         self.facts: dict[str, Any] = {
             "backend": self.settings.backend,
             "duration": self.settings.duration,

@@ -19,6 +19,7 @@ from eventsim.backends.event.solvers.base import Solver
 from eventsim.backends.event.solvers.choice import pools_of
 from eventsim.backends.event.synapses.links import plastic_links
 from eventsim.model.connection import BIAS, INPUT, Connection
+from eventsim.model.inputs import Sine
 from eventsim.model.network import Network
 
 N_OUTSIDE = 2
@@ -107,8 +108,8 @@ class Layout:
             for k, background in enumerate(population.backgrounds):
                 backgrounds[name, k] = background, solver.variable_of(name, background)
             for k, stimulus in enumerate(population.stimuli):
-                if (variable := solver.variable_of(name, stimulus)) >= 0:
-                    links.append(stimulus_link(solver.members, name, k, stimulus, variable))  # type: ignore[arg-type]
+                if (held := stimulus.switch if isinstance(stimulus, Sine) else stimulus) is not None:
+                    links.append(stimulus_link(solver.members, name, k, held, solver.variable_of(name, stimulus)))
         return [*links, *background_links(solver.members, backgrounds)]
 
     def _link(self, connections: Sequence[Connection]) -> None:

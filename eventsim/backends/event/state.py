@@ -1,7 +1,7 @@
 """A run between two pieces, as plain arrays by the names of the model. Any engine for those neurons can go on."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from eventsim.backends.event.schedule.link import joined
 from eventsim.backends.event.solvers.base import FIRE, KEPT, TIME
 from eventsim.backends.protocol import Request
 from eventsim.data.spikes import Spikes
+from eventsim.model.linear import JUMP, Linear
+from eventsim.model.network import Network
+from eventsim.model.neuron import Cell
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,30 @@ class State:
                 thread.sources[N_OUTSIDE + p].set(**log, stop=len(order))
                 for (_, task), pool in (each for each in thread.pools.items() if each[0][0] == p):
                     solver.start_from(task, pool, first | {TIME: self.time})
+
+    def with_currents_of(self, old: Network, new: Network) -> "State":
+        """With the same synaptic currents under other time constants, by which a `LIF`'s terms are named and scaled."""
+        neurons = dict(self.neurons)
+        for name, values in self.neurons.items():
+            if not all(isinstance(each.populations[name].cell, Cell) for each in (old, new)):
+                continue
+            before, after = Linear.of(old, name), Linear.of(new, name)
+            fed = zip(before.inputs + before.backgrounds, after.inputs + after.backgrounds, strict=False)  # type: ignore[operator]
+            pairs = {
+                (a, b) for (_, a), (_, b) in fed if JUMP not in (a, b) and before.terms[a].role == after.terms[b].role
+            }
+            pairs |= {
+                (str(before.terms[a].feeds), str(after.terms[b].feeds)) for a, b in pairs if before.terms[a].feeds
+            }
+            neurons[name] = moved = {key: column for key, column in values.items() if key not in dict(pairs)}
+            for a, b in pairs:
+                if b != dict(pairs)[a] and np.abs(values[a]).max() > 1e-12:
+                    raise EventsimError(
+                        f"inputs of {name!r} share a current, whose state cannot be parted between them"
+                    )
+                gains = before.terms[a].gain, after.terms[b].gain
+                moved[b] = moved.get(b, 0.0) + values[a] * (gains[0] / np.where(gains[1], gains[1], np.inf))
+        return replace(self, neurons=neurons)
 
     def check_fits(self, engine: Engine) -> None:
         """Refuse an engine whose neurons lack a variable that is in use."""

@@ -20,6 +20,7 @@ from eventsim.backends.protocol import Request, Settings
 from eventsim.data.log import Log
 from eventsim.data.outofcore.lazy import blocks
 from eventsim.data.spikes import Spikes
+from eventsim.model.declared import Numbers
 from eventsim.model.network import Model, Network, as_network
 
 
@@ -105,6 +106,46 @@ class Stream:
         traces = traces_of(engine.layout, request, wanted, results)
         return Log(populations, settings={"backend": "event"}, network=self._learned, traces=traces)
 
+    def record(self, record: Mapping[str, Any] | Iterable[str] | None, record_times: ArrayLike | None = None) -> None:
+        """Record other things from now on.
+
+        Args:
+            record: as for `simulate`; None for nothing.
+            record_times: `[time]` in ms from the start of the run, ascending.
+        """
+        asked, tasks = (
+            Request.of(self.network, Settings(record=record, record_times=record_times)),
+            probe_tasks(self._request),
+        )
+        self._request = replace(
+            self._request, record=asked.record, variables=asked.variables, record_times=asked.record_times
+        )
+        self._engine = self._engine if probe_tasks(asked) == tasks else None
+
+    def assign(self, population: str, variable: str, values: ArrayLike, neurons: ArrayLike | None = None) -> None:
+        """Set a variable now, between two pieces.
+
+        Args:
+            population: its name.
+            variable: `"v"`, or any variable of a `Neuron`.
+            values: one number, or one for each of the neurons.
+            neurons: their indices; by default all.
+
+        Example:
+            >>> stream = es.Stream(es.Network(0, {"out": es.Population(2)}))
+            >>> quiet = stream.feed([], [], until=50.0)
+            >>> stream.assign("out", "v", 1.5, neurons=[1])
+            >>> stream.feed([], [], until=70.0)["out"].units
+            array([1], dtype=uint32)
+        """
+        if population not in self._state.neurons or variable not in self.network.populations[population].initial:
+            raise EventsimError(
+                f"no {variable} of {population!r} has run yet; a population's `v_init` says where it starts"
+            )
+        column = np.array((own := self._state.neurons[population])[variable])
+        column[slice(None) if neurons is None else np.asarray(neurons)] = Numbers("mV")("`values`", values)
+        self._state = replace(self._state, neurons=self._state.neurons | {population: own | {variable: column}})
+
     def change(self, network: Model) -> None:
         """Go on with other parameters, drives, rates, weights or plasticity. The state and the spikes in flight stay.
 
@@ -137,9 +178,10 @@ class Stream:
             else:
                 links["rule", k] = {name: values for name, values in links.get(("rule", k), {}).items() if name != "w"}
         network = given.replace(connections=connections)
-        self._state.check_fits(engine := self._new_engine(network))
+        state = self._state.with_currents_of(self.network, network)
+        state.check_fits(engine := self._new_engine(network))
         self._network, self._learned, self._given, self._engine = network, network, given, engine
-        self._state = replace(self._state, links=links)
+        self._state = replace(state, links=links)
 
     def _new_engine(self, network: Network) -> Engine:
         layout = Layout.of(network)

@@ -19,7 +19,9 @@ STIMULUS_LINK = record(
     scales=FLOATS,  # like the other vectors, of each neuron from `first_target` on
     change_times=FLOATS,  # these two, of Steps
     drives=FLOATS,  # [change, neuron], or [change]
-    interval=float,  # these three, of Noise
+    interval=float,  # these five, of Noise
+    on=float,
+    off=float,
     memory=float,  # the correlation of one value with the next
     keys=INTEGERS,
     change=np.int64,  # the next
@@ -47,6 +49,8 @@ def stimulus_link(members: Members, name: str, number: int, stimulus: Steps | No
     else:
         fields = {
             "interval": stimulus.interval,
+            "on": stimulus.start,
+            "off": stimulus.stop,
             "memory": np.exp(-stimulus.interval / stimulus.tau) if stimulus.tau else 0,
         }
         fields |= {"scales": padded(stimulus.sd), "keys": padded(keys_of(name, members.sizes[name], 2**32 + number))}
@@ -63,7 +67,7 @@ def begin(pool: Any, link: Any) -> None:
     sample, counters = view(pool.sample)[0], view(link.counters)
     link.change, link.next = 0, sample.start
     if link.interval:
-        link.change = int(np.ceil(sample.start / link.interval * (1.0 - INSTANT)))
+        link.change = max(int(np.ceil((sample.start * (1.0 - INSTANT) - link.on) / link.interval)), 0)
     while link.change < link.change_times.length and view(link.change_times)[link.change] < pool.cut:
         link.change += 1
     for j in range(link.row_length):
@@ -82,7 +86,7 @@ def _normal_draw(counter: Any) -> Any:
 @inlined
 def _time_of(link: Any, change: int) -> float:
     if link.interval:
-        return change * link.interval
+        return min(link.on + change * link.interval, link.off) if link.next < link.off else np.inf
     return view(link.change_times)[change] if change < link.change_times.length else np.inf
 
 
@@ -91,6 +95,7 @@ def list_changes(pool: Any, link: Any) -> None:
     while link.next < pool.cut:
         changes = _time_of(link, link.change) <= link.next * (1.0 + INSTANT)
         link.change += changes
+        is_on = not link.interval or (link.change > 0 and link.next < link.off)
         make_room(link, count, 1)
         link.starts.length, link.weights.length = count, count * link.row_length
         reserve(link.starts, count + 1)[count] = start = count * link.row_length
@@ -107,7 +112,7 @@ def list_changes(pool: Any, link: Any) -> None:
                 level = load(view(link.drives), (link.change - 1) * link.row_length + j)
             elif not link.interval:
                 level = spread(view(link.drives)[link.change - 1] if link.change else 0.0)
-            drive = level * load(view(link.scales), j)
+            drive = level * load(view(link.scales), j) * (1.0 if is_on else 0.0)
             store(weights, start + j, drive - load(given, j))
             store(given, j, drive)
         link.next, count = _time_of(link, link.change), count + 1

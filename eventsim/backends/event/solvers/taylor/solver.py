@@ -44,7 +44,8 @@ class TaylorSolver(Solver):
 
     def variable_of(self, name: str, source: Any) -> int:
         if not hasattr(source, "onto"):
-            return -1 if isinstance(source, Sine) else self.variables.index(DRIVE)
+            number = self.populations[name].stimuli.index(source)
+            return self.variables.index(f"{DRIVE} {number}" if isinstance(source, Sine) else DRIVE)
         return self.variables.index(self._linear.term_of(source) if self._linear else source.onto or "v")
 
     def _systems_for(self, task: Task) -> list[System]:
@@ -73,10 +74,10 @@ class TaylorSolver(Solver):
 
     def start_from(self, task: Task, pool: Struct, first: Mapping[str, Any]) -> None:
         peak = {SIDE: 1.0, "<peak height>": -np.inf} if task.rule == "peak" else {}
-        super().start_from(task, pool, {SIDE: 1.0, **first, DRIVE: 0.0} | peak)
+        super().start_from(task, pool, {SIDE: 1.0, **first} | peak)
 
     def last_values(self, pool: Struct) -> dict[str, Array]:
-        return {name: column for name, column in super().last_values(pool).items() if name != DRIVE}
+        return {name: column for name, column in super().last_values(pool).items() if name.split()[0] != DRIVE}
 
     def measured(self, task: Task, results: Array, durations: Array) -> Any:
         if task.rule != "probe":

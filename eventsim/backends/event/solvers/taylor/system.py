@@ -21,7 +21,10 @@ INTEGRAL = "<integral>"
 
 @dataclass(frozen=True)
 class System:
-    """Its fields are a `Neuron`'s. `outputs` has a tree for all that can be recorded."""
+    """Its fields are a `Neuron`'s. `outputs` has a tree for all that can be recorded.
+
+    The stimuli that hold their values feed the variable `drive`, and the switch of sine k the variable `drive k`.
+    """
 
     slopes: dict[str, Tree]
     condition: tuple[Tree, bool] | None
@@ -45,16 +48,19 @@ class System:
             own = _written_out(Linear.of(network, name), name)
         is_stepped = not all(isinstance(each, Sine) for each in population.stimuli)
         drives: list[Tree] = [DRIVE] * is_stepped
+        held = [DRIVE] * is_stepped
         for k, sine in enumerate(population.stimuli):
             if isinstance(sine, Sine):
                 numbers = sine.amplitude, 2e-3 * np.pi * sine.frequency, sine.phase
                 own.parameters.update(zip(names := [f"sine {k} {n}" for n in range(3)], numbers, strict=True))
                 drives.append(("*", names[0], ("sin", ("+", ("*", names[1], "t"), names[2]))))
+                if sine.switch is not None:
+                    held.append(f"{DRIVE} {k}")
+                    drives[-1] = "*", held[-1], drives[-1]
         drive = {DRIVE: _sum_of(drives)}
         return replace(
             own,
-            slopes={x: substituted(tree, drive) for x, tree in own.slopes.items()}
-            | dict.fromkeys([DRIVE] * is_stepped, 0.0),
+            slopes={x: substituted(tree, drive) for x, tree in own.slopes.items()} | dict.fromkeys(held, 0.0),
             condition=own.condition and (substituted(own.condition[0], drive), own.condition[1]),
             resets=tuple((x, substituted(tree, drive)) for x, tree in own.resets),
         )
