@@ -15,6 +15,7 @@ nav:
       - plasticity.md
       - learning.md
       - switching.md
+      - pynn.md
   - Data:
       - data-formats.md
       - tables-and-arrays.md
@@ -22,6 +23,7 @@ nav:
       - large-jobs.md
   - Steps and chips:
       - comparing.md
+      - retraining.md
       - nir.md
       - chips.md
   - Look-up:

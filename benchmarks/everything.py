@@ -15,6 +15,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 from common import row, run_command, shown, table
+from scipy.io import wavfile
 
 import eventsim as es
 
@@ -29,6 +30,8 @@ COMMANDS = [
     "run tempotron.h5 data.h5 -o log.h5",
     "run ell.h5 data.h5 -o log.h5 --backend clocked",
     "compare tempotron.h5 data.h5 --dt 2 -o report.html",
+    "retrain tempotron.h5 data.h5 --dt 10 --weight-bits 4 --epochs 1 -o m.h5",
+    "convert sounds out.h5",
     "plot data.h5 -o out.png",
 ]
 
@@ -58,6 +61,16 @@ def calls(n_samples):
         960,
         {"out": es.Population(n_samples, es.LIF(reset=0.0))},
         [es.Connection("input", "out", rng.random((960, n_samples)))],
+    )
+
+    waves, clocked = rng.normal(size=(n_samples, 6400)).cumsum(axis=1), es.Trainable(eventprop, dt=10.0)
+    Path("sounds").mkdir()
+    for k, wave in enumerate(waves):
+        wavfile.write(f"sounds/{k % 4}_{k}.wav", 16000, wave.astype(np.float32))
+    weights, rule = rng.random((960, 20)) / 200, es.synapses.triplet()
+    adex, plastic = (
+        es.Network(960, {"out": es.Population(20, cell)}, [es.Connection("input", "out", weights, **options)])
+        for cell, options in ((es.neurons.adex(), {"onto": "g_e"}), (es.LIF(), {"plasticity": rule}))
     )
 
     def drawn(draw, *arguments):
@@ -99,6 +112,8 @@ def calls(n_samples):
         "encode.latency": lambda: es.encode.latency(images),
         "encode.rate": lambda: es.encode.rate(images),
         "encode.direct": lambda: es.encode.direct(images),
+        "encode.audio": lambda: es.encode.audio(waves, 16000.0),
+        "encode.delta": lambda: es.encode.delta(waves, 16000.0, 5.0),
         "generate.poisson": lambda: es.generate.poisson(n_samples, 960, 12.0, 400.0),
         "generate.jitter": lambda: es.generate.jitter(data, 2.0),
         "generate.latency_patterns": lambda: es.generate.latency_patterns(n_samples),
@@ -107,6 +122,8 @@ def calls(n_samples):
         "EventProp.fit, 2 epochs": lambda: eventprop.fit(data),
         "EventProp.predict": lambda: eventprop.predict(data),
         "Trainable, forward and back": lambda: es.Trainable(eventprop)(data).scores.sum().backward(),
+        "Trainable at 10 ms, forward and back": lambda: clocked(data).scores.sum().backward(),
+        "retrain, 1 epoch": lambda: es.retrain(eventprop, data, dt=10.0, weight_bits=4, max_epochs=1, show=str),
         "BinnedLogistic.fit": lambda: es.BinnedLogistic().fit(data),
         "all augmentations": lambda: [change(data) for change in changes],
         "Wiring.with_probability": lambda: es.Wiring(wired).with_probability("all", "all", 0.02, 0.1, delay=1.0),
@@ -122,6 +139,9 @@ def calls(n_samples):
         "simulate a tempotron, event": lambda: es.simulate(tempotron, data),
         "simulate a tempotron, 1 ms": lambda: es.simulate(tempotron, data, "clocked", dt=1.0),
         "simulate ELL, event": lambda: es.simulate(ell, data, "event"),
+        "simulate 20 AdEx neurons, event": lambda: es.simulate(adex, data),
+        "simulate 20 AdEx neurons, 1 ms": lambda: es.simulate(adex, data, "clocked", dt=1.0),
+        "simulate 20 neurons with a triplet rule": lambda: es.simulate(plastic, data),
         "simulate_to_file": lambda: es.simulate_to_file("log.h5", tempotron, data),
         "Stream.play": lambda: list(es.Stream(multispike.network_).play(long)),
         "compare at 2 ms": lambda: es.compare(tempotron, data, dt=[2.0]),

@@ -39,9 +39,11 @@ def as_spikes(frames):
 def first_network(size, rng):
     """One recurrent layer, whose neurons have time constants and adaptations of many lengths."""
     tau_m, tau_a = np.geomspace(10, 200, size), rng.permutation(np.geomspace(50, 1000, size))
-    cell = es.LIF(tau_m, 0.0, drive=0.3 / tau_m, adaptation=es.Adaptation(tau_a, threshold=20 / tau_a))
+    cell = es.LIF(
+        tau_m, 6.0, drive=rng.uniform(0, 1.2, size) / tau_m, adaptation=es.Adaptation(tau_a, threshold=20 / tau_a)
+    )
     connections = [
-        es.Connection("input", "hidden", rng.normal(0, 0.5, (4, size))),
+        es.Connection("input", "hidden", rng.normal(0, 1, (4, size))),
         es.Connection("hidden", "hidden", rng.normal(0, 0.3 / size**0.5, (size, size)), DT),
         es.Connection("hidden", "out", rng.normal(0, 0.02, (size, 6))),
     ]
@@ -54,22 +56,24 @@ def voltages(model, spikes):
     return model(spikes, record=["out"], record_times=times).voltages["out"]
 
 
-def trained(frames, labels, size, epochs, rng, batch=16, rate=0.01):
+def trained(frames, labels, size, n_updates, rng, batch=32):
+    """On stretches cut at random. The first steps of one, whose past the network has not seen, do not count."""
     model = es.Trainable(first_network(size, rng), dt=DT, learn=["weights", "tau_m", "drive"], dtype="float32")
-    spikes, n_batches = as_spikes(frames), len(frames) // batch
-    optimiser = torch.optim.Adam(model.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, epochs * n_batches, pct_start=0.1)
-    for epoch in range(epochs):
-        right = []
-        for samples in np.array_split(rng.permutation(len(frames)), n_batches):
-            scores, targets = voltages(model, spikes[samples]), torch.tensor(labels[samples])
-            optimiser.zero_grad()
-            torch.nn.functional.cross_entropy(scores.transpose(1, 2), targets).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimiser.step()
-            schedule.step()
-            right.append((scores.argmax(2) == targets).double().mean())
-        print(f"epoch {epoch + 1}: {np.mean(right):.1%} of the training steps", flush=True)
+    optimiser = torch.optim.Adam([*({"params": each} for each in model.weights), {"params": model.changes}])
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [0.01, 0.001, 0.002, 0.01], n_updates, pct_start=0.1)
+    steps = np.arange(min(330, frames.shape[1]))
+    latest = frames.shape[1] - len(steps)
+    for update in range(1, n_updates + 1):
+        starts = rng.integers(-100, latest + 50, (batch, 1)).clip(0, latest)
+        chosen, counts = (rng.integers(len(frames), size=(batch, 1)), starts + steps), (steps >= 60) | (starts == 0)
+        scores, targets = voltages(model, as_spikes(frames[chosen]))[counts], torch.tensor(labels[chosen][counts])
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(scores, targets).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        schedule.step()
+        if update % 100 == 0:
+            print(f"update {update}: {(scores.argmax(1) == targets).double().mean():.1%} of its steps", flush=True)
     return model
 
 
@@ -80,14 +84,14 @@ def baseline(train, test):
         filtered = [lfilter([tau**-0.5], [1, -np.exp(-1 / tau)], frames, axis=1) for tau in 2.0 ** np.arange(8)]
         return np.concatenate(filtered, axis=2).reshape(-1, 32)
 
-    regression = LogisticRegression(max_iter=300).fit(features(train[0])[::7], train[1].ravel()[::7])
+    regression = LogisticRegression(max_iter=3000).fit(features(train[0])[::7], train[1].ravel()[::7])
     return regression.score(features(test[0]), test[1].ravel())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--updates", type=int, default=1800)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--validate", action="store_true", help="score a sixth of the training set, not the test set")
     parser.add_argument("--quick", action="store_true")
@@ -100,7 +104,7 @@ def main():
     if arguments.validate:
         held = np.arange(len(train[0])) % 6 == 0
         train, test = ([array[part] for array in train] for part in (~held, held))
-    model = trained(*train, 32 if arguments.quick else 128, arguments.epochs, rng)
+    model = trained(*train, *((32, 80) if arguments.quick else (128, arguments.updates)), rng)
     accuracy = np.mean(voltages(model, as_spikes(test[0])).argmax(2).numpy() == test[1])
     print(f"{accuracy:.1%} of the steps are right; a causal regression gets {baseline(train, test):.1%}")
     return accuracy

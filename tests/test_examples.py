@@ -213,3 +213,15 @@ def test_inhibitory_plasticity(example):
 def test_short_term_plasticity(example):
     assert max(example("short_term_plasticity")) < 1e-12
     assert is_drawn("short_term_plasticity.png")
+
+
+def test_spoken_digits(example):
+    assert example("spoken_digits") >= 0.9  # chance is a half
+
+
+def test_ecg_waves(example):
+    assert example("ecg_waves") > 0.6  # chance is a sixth
+
+
+def test_decode_direction(example):
+    assert example("decode_direction") > 0.5

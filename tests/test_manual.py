@@ -10,7 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("getting-started", "model", "plasticity", "learning", "pictures", "large-jobs", "file-format", "exactness")
-PAGES += ("comparing", "chips", "equations")
+PAGES += ("comparing", "chips", "equations", "retraining", "pynn")
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ _SETTINGS = {
     "weight_bits": Option(int, "The target's bits for a weight.", "N"),
     "chip": RUNNING["chip"],
     "importer": Option(str, "snntorch, spikingjelly, norse, sinabs or rockpool: fit what that one reads.", "NAME"),
-    "validation_fraction": Option(float, "The share of the data that is held out to judge by. Default: 0.1."),
+    "validation_fraction": Option(float, "The share of the data to judge by. Default: 0.1."),
     "max_epochs": Option(int, "Passes over the data. Default: 3 to 30.", flags="--epochs --max-epochs"),
     "learning_rate": Option(float, "As a share of the size of the weights. Default: 0.03."),
     "device": RUNNING["device"],

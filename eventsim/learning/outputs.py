@@ -38,5 +38,5 @@ class Outputs(NamedTuple):
     def like(self, flat: Iterable[Any]) -> "Outputs":
         """Other values, given in the order of `flat`."""
         scores = next(rest := iter(flat))
-        parts = ({key: value for key in part if (value := next(rest)) is not None} for part in self[1:])
+        parts: Any = ({key: value for key in part if (value := next(rest)) is not None} for part in self[1:])
         return Outputs(scores, *parts)

@@ -40,6 +40,7 @@ class Outcome(NamedTuple):
     """Accuracies on the validation samples: the model's as it was given, and two on the target."""
 
     validation_samples: int
+    trained_on_them: bool
     accuracy_as_given: float
     accuracy_before: float
     accuracy_after: float
@@ -48,7 +49,7 @@ class Outcome(NamedTuple):
         return (
             f"On the target, {self.accuracy_before:.1%} before and {self.accuracy_after:.1%} after retraining. As "
             f"given, the model scores {self.accuracy_as_given:.1%} on the same {self.validation_samples:,} samples."
-        )
+        ) + " It has trained on those, so judge it on others, or give those as `validation`." * self.trained_on_them
 
 
 @taking(dt="ms")
@@ -70,7 +71,8 @@ def retrain(
         chip: `"loihi"` or `"xylo"`.
         importer: a framework, as for `save`. The network first gets that one's reset, and loses what it cannot read.
         validation: labelled samples to judge by.
-        validation_fraction: without those, the share of `spikes` that is held out for that.
+        validation_fraction: without those, the share of `spikes` to judge by. It is held out, unless the model
+            may have been trained on `spikes`: its first weights would then win by having seen that part.
         max_epochs: passes over the data. By default 3 to 30, for about 3,000 steps of Adam.
         learning_rate: Adam's, as a share of the size of each connection's weights. It falls to 0 over the epochs.
         device: `"cpu"` or `"cuda"`; by default CUDA where it works.
@@ -99,10 +101,11 @@ def retrain(
     dt, labels = step_for(given, Settings(dt=dt)), labels_of(spikes, None)
     network = _prepared(given, dt, importer)
     target: dict[str, Any] = {"dt": dt, "weight_bits": weight_bits, "chip": chip, "device": device}
+    is_seen = validation is None and given.training is not None and given.training.may_be_on(spikes)
     if validation is None:
         fraction = checked_number("`validation_fraction`", validation_fraction, above=0, below=1)
         held = held_out(len(spikes), labels, spikes.recordings, fraction, int(rng.integers(2**32)))
-        spikes, validation = spikes[~held], spikes[held]
+        spikes, validation = spikes if is_seen else spikes[~held], spikes[held]
     held_spikes, targets = as_spikes(validation), _classes_of(network, spikes)
     _classes_of(network, held_spikes)
     usual = int(np.clip(_UPDATES * _BATCH // len(spikes), *_EPOCHS))
@@ -119,7 +122,7 @@ def retrain(
             latest = judged(descent.network())
             best = latest if latest[0] >= best[0] else best
             report(f"epoch {epoch}: loss {loss:.3f}; validation score {latest[0]:.2%}")
-        show(Outcome(len(held_spikes), _accuracy(given, held_spikes), before, best[0]))
+        show(Outcome(len(held_spikes), is_seen, _accuracy(given, held_spikes), before, best[0]))
     return best[1]
 
 

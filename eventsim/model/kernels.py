@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
+
 
 def response(leak_rate: ArrayLike, rate: ArrayLike, elapsed: ArrayLike) -> NDArray[np.float64]:
     """What a current of 1 that decays at `rate` has added to V after `elapsed` ms."""
@@ -15,11 +17,12 @@ def response(leak_rate: ArrayLike, rate: ArrayLike, elapsed: ArrayLike) -> NDArr
 
 def rise_response(leak_rate: Any, rate: Any, rise_rate: Any, elapsed: Any) -> NDArray[np.float64]:
     """Likewise for a current that starts at 0 with a slope of 1, which decays at `rise_rate`."""
-    from scipy.linalg import expm
-
-    *rates, elapsed = np.broadcast_arrays(leak_rate, rate, rise_rate, elapsed)
-    chain = np.eye(3, k=1) - np.stack(rates, axis=-1)[..., None] * np.eye(3)
-    return expm(chain * elapsed[..., None, None])[..., 0, 2]
+    slow, middle, fast = np.sort(np.broadcast_arrays(leak_rate, rate, rise_rate, elapsed)[:3], axis=0)
+    are_close = (fast - slow) * elapsed < 1  # then the difference would cancel, and quadrature is exact to rounding
+    apart = (response(slow, middle, elapsed) - response(middle, fast, elapsed)) / np.where(are_close, 1, fast - slow)
+    times = np.multiply.outer((_NODES + 1) / 2, elapsed + np.zeros_like(slow))
+    close = np.tensordot(_WEIGHTS, response(slow, middle, times) * np.exp(fast * (times - elapsed)), 1) * elapsed / 2
+    return np.where(are_close, close, apart)
 
 
 def rise_gain(leak_rate: Any, rate: Any, rise_rate: float) -> Any:
@@ -28,7 +31,7 @@ def rise_gain(leak_rate: Any, rate: Any, rise_rate: float) -> Any:
     leaks, rates = np.where(pairs[:, 0] > 0, pairs[:, 0], 1.0), pairs[:, 1]
     # The response is log-concave, and peaks before 2 times its mean. There the leak cancels the current.
     early, late = np.zeros(len(pairs)), 2 * (1 / leaks + 1 / rates + 1 / rise_rate)
-    for _ in range(64):
+    for _ in range(40):
         time = (early + late) / 2
         voltage = rise_response(leaks, rates, rise_rate, time)
         rises = response(rates, rise_rate, time) > leaks * voltage

@@ -49,6 +49,10 @@ class Training:
         medians = float(np.median(spikes.durations)), float(np.median(spikes.counts))
         return cls(*medians, spikes.viewport, names, encoding=spikes.encoding)
 
+    def may_be_on(self, spikes: Spikes) -> bool:
+        """Whether these could be the very samples."""
+        return self.events == float(np.median(spikes.counts))
+
     @classmethod
     def from_plain(cls, facts: dict[str, Any]) -> "Training":
         """From what JSON has made of its attributes."""

@@ -44,6 +44,7 @@ def setup(timestep: float = 0.1, min_delay: Any = "auto", **extra_params: Any) -
     """
     common.setup(timestep, min_delay, **extra_params)
     simulator.state.clear(timestep, min_delay, **extra_params)
+    es.Stream(es.Network(0, {"cell": es.Population(1)})).feed([], [], 1.0)  # loads the engine, as other back ends do
     return 0
 
 

@@ -92,7 +92,7 @@ class Cell(AsGiven):
 
     def by_equations(self, p: Numbers, initial: Numbers) -> Lowered:
         """With a `Neuron` as its `population`."""
-        soma, lines, currents, resets = self.soma(p), [], [], []
+        soma, lines, currents, resets = self.soma(p), list[str](), [], []
         numbers, inputs, variables = dict(soma.parameters), {}, {name: name for name in soma.variables}
         for k, (name, each) in enumerate(self.receptors(p).items()):
             inputs[name] = 1.0, {"onto": "v" if each.tau is None else f"g{k}" if each.tau_rise is None else f"x{k}"}

@@ -22,7 +22,7 @@ class Assembly(common.Assembly):
     @property
     def receptor_types(self) -> list[str]:
         """In the first population's order, from which PyNN guesses the one that a weight's sign means."""
-        return [name for name in self.populations[0].receptor_types if name in super(Assembly, self).receptor_types]  # noqa: UP008
+        return [name for name in self.populations[0].receptor_types if name in super(Assembly, self).receptor_types]
 
 
 class _Cells:

@@ -23,7 +23,7 @@ class Connection(common.Connection):
     """One synapse, whose parameters are its attributes."""
 
     def __init__(self, projection: "Projection", row: int) -> None:
-        vars(self).update(_projection=projection, _row=row)
+        self.__dict__.update(_projection=projection, _row=row)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._projection.columns:
@@ -58,14 +58,13 @@ class Projection(common.Projection):
         source: Any = None, receptor_type: str | None = None, space: Any = None, label: str | None = None,
     ) -> None:  # fmt: skip
         state.check_unstarted("add a Projection")
-        super().__init__(
-            presynaptic_neurons, postsynaptic_neurons, connector, synapse_type, source, receptor_type, space or Space(), label
-        )  # fmt: skip
+        ends = presynaptic_neurons, postsynaptic_neurons
+        super().__init__(*ends, connector, synapse_type, source, receptor_type, space or Space(), label)
         if not hasattr(self.synapse_type, "rule"):
             raise errors.NoModelAvailableError(f"eventsim has no synapse type {type(self.synapse_type).__name__}")
         self.learns, self._added = isinstance(self.synapse_type, STDPMechanism), list[dict[str, Any]]()
         connector.connect(self)
-        self.columns = self._gathered(vars(self).pop("_added"))
+        self.columns = self._gathered(self.__dict__.pop("_added"))
         self._blocks = list(self._parted())
         self.targets = [block.target for block in self._blocks]
         self.restart()
@@ -132,8 +131,8 @@ class Projection(common.Projection):
         sets, which = np.unique(np.column_stack([numbers[name] for name in varied]), axis=0, return_inverse=True)
         if len(sets) > _MOST_RULES:
             raise NotImplementedError(
-                f"the synapses of {self.label} have {len(sets):,} different values of {', '.join(varied)}, and eventsim "
-                f"takes at most {_MOST_RULES:,}; round them"
+                f"the synapses of {self.label} have {len(sets):,} different values of {', '.join(varied)}, and "
+                f"eventsim takes at most {_MOST_RULES:,}; round them"
             )
         for k, values in enumerate(sets.tolist()):
             yield numbers | dict(zip(varied, values, strict=True)), which.ravel() == k

@@ -13,6 +13,7 @@ _SPIKES = recording.Variable("spikes", None, None)
 
 class Recorder(recording.Recorder):
     _simulator = simulator
+    sampling_interval: float
 
     def __init__(self, population: Any, file: Any = None) -> None:
         super().__init__(population, file)
@@ -34,7 +35,7 @@ class Recorder(recording.Recorder):
             self._spikes.append((neurons[kept].astype(int), times[kept]))
 
     def take_traces(self, traces: Mapping[str, Any], until: float) -> None:
-        numbers, times = self._samples(until) if traces else ((), ())
+        numbers, times = self._samples(until)
         for variable, neurons in self._indices.items():
             if variable != _SPIKES and len(neurons) and len(numbers):
                 trace = traces[self.population.variables[variable.name]]

@@ -43,7 +43,8 @@ class State(common.control.BaseState):
         threads: int | None = None, tolerance: float | None = None, **_: Any,
     ) -> None:  # fmt: skip
         super().__init__()
-        self.dt, self._bounds, self._settings = dt, (min_delay, max_delay), {"threads": threads, "tolerance": tolerance}
+        self.dt, self._bounds = dt, (min_delay, max_delay)
+        self._settings: dict[str, Any] = {"threads": threads, "tolerance": tolerance}
         self.default_delay = dt if min_delay == "auto" else min_delay
         self.populations: list[Any] = []
         self.projections: list[Any] = []
@@ -54,6 +55,7 @@ class State(common.control.BaseState):
     def reset(self) -> None:
         self.running, self.t, self.segment_counter, self.is_stale = False, 0.0, self.segment_counter + 1, False
         self.stream: Any = None
+        self._learned: Any = None
         for each in (*self.populations, *self.projections, *self.electrodes):
             each.restart()
 

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from cases import assert_same_spikes, fed, joined, one_layer, random_spikes
 from scipy import stats
+from scipy.integrate import quad
 from scipy_reference import solve
 
 import eventsim as es
+from eventsim.model.kernels import response, rise_response
 
 BACKENDS = pytest.mark.parametrize("backend", [{}, {"backend": "clocked", "dt": 0.5}], ids=["event", "clocked"])
 SUMMING = es.LI(tau_m=np.inf, tau_s=0.0)
@@ -202,3 +204,21 @@ def test_a_waveform_that_neurons_share_is_not_spread_over_them():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6  # spread over them, it would take 400 MB
+
+
+@BACKENDS
+def test_a_sine_and_noise_act_from_their_start_to_their_stop(backend):
+    sine, times = es.Sine(0.5, 10.0, start=4.0, stop=21.0), np.array([3.0, 4.0, 10.0, 21.0, 40.0])
+    speed = 2e-3 * np.pi * sine.frequency
+    expected = 0.5 * (np.cos(speed * 4) - np.cos(speed * times.clip(4, 21))) / speed
+    np.testing.assert_allclose(sums(times, 1, stimulus=sine, **backend).ravel(), expected, rtol=1e-3, atol=1e-12)
+    slopes = np.diff(sums(np.arange(13.0), 1, stimulus=es.Noise(1.0, 2.0, start=3.0, stop=8.0), **backend).ravel())
+    np.testing.assert_allclose(slopes, np.repeat([0, *slopes[3:8:2], 0], [3, 2, 2, 1, 4]), atol=1e-12)
+    assert len(set(slopes[3:8:2])) == 3
+
+
+def test_the_response_to_a_rising_current_is_right_for_nearly_equal_rates():
+    for rates in ([0.2, 0.2, 0.2], [0.2, 0.2 + 1e-10, 3.0], [0.0, 0.1, 0.1 + 1e-10], [0.05, 0.3, 0.31]):
+        for time in (0.01, 2.0, 30.0):
+            expected = quad(lambda s, r=rates, t=time: response(r[0], r[1], s) * np.exp(r[2] * (s - t)), 0, time)[0]
+            assert rise_response(*rates, time) == pytest.approx(expected, rel=1e-11)

@@ -147,6 +147,18 @@ def test_files_of_version_2_still_open_whole():
     assert log.voltages["out"].values.shape == (6, 2, 1)
 
 
+def test_files_of_version_3_open_and_run():
+    folder = STORED.with_name("v3")
+    recording, log = es.read(folder / "recording.h5"), es.read(folder / "log.h5")
+    assert recording.encoding == es.load(folder / "retrained.h5").training.encoding == "delta step=0.5"
+    for name, scores in json.loads((folder / "scores.json").read_text()).items():
+        np.testing.assert_allclose(es.simulate(es.load(folder / f"{name}.h5"), recording).scores, scores, atol=1e-4)
+    again = es.simulate(es.load(folder / "network.h5"), recording, record={"adex": ["w", 0]}, record_times=[20.0])
+    np.testing.assert_allclose(log["adex"].times, again["adex"].times, rtol=0, atol=1e-3)
+    np.testing.assert_allclose(log.traces["adex"]["w"].values, again.traces["adex"]["w"].values, rtol=1e-4)
+    np.testing.assert_allclose(log.network.plastic_weights, again.network.plastic_weights, rtol=1e-4)
+
+
 def subclass_of(kind):
     return type("Mine", (kind,), {})
 

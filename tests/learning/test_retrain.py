@@ -66,3 +66,11 @@ def test_compare_prints_a_command_that_works(task, tmp_path, monkeypatch, cli):
     facts = json.loads(cli(*command, "--epochs", 2, "--json").out)
     assert facts["accuracy_after"] >= facts["accuracy_before"]
     assert es.load("retrained.h5").clock == 4
+
+
+def test_samples_that_the_model_has_seen_are_not_held_out():
+    spikes, outcomes = es.generate.moving_shapes(80, seed=0), []
+    model = es.Tempotron(max_epochs=3, random_state=0).fit(spikes[:40])
+    for part in (spikes[:40], spikes[40:]):
+        es.retrain(model, part, dt=20.0, max_epochs=1, show=outcomes.append)
+    assert [("has trained on those" in str(each)) for each in outcomes] == [True, False]

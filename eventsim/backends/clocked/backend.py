@@ -168,8 +168,8 @@ class ClockedBackend:
             if name not in rasters:
                 rasters[name] = self._like.new_empty((chunk, n_samples, source.n_units))
         for first in range(0, n_steps, chunk):
-            for name, source in events.items():
-                source.fill(rasters[name], np.arange(n_samples), first)
+            for name, on_device in events.items():
+                on_device.fill(rasters[name], np.arange(n_samples), first)
             self._draw(first)
             self._replay(first == 0, partial(self._stepper.run, rasters, chunk, first == 0))
             yield first, {name: layer.spikes for name, layer in self._stepper.layers.items()}

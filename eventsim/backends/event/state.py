@@ -89,7 +89,7 @@ class State:
             if not all(isinstance(each.populations[name].cell, Cell) for each in (old, new)):
                 continue
             before, after = Linear.of(old, name), Linear.of(new, name)
-            fed = zip(before.inputs + before.backgrounds, after.inputs + after.backgrounds, strict=False)  # type: ignore[operator]
+            fed = zip(before.inputs + before.backgrounds, after.inputs + after.backgrounds, strict=False)
             pairs = {
                 (a, b) for (_, a), (_, b) in fed if JUMP not in (a, b) and before.terms[a].role == after.terms[b].role
             }

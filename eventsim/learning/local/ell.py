@@ -194,8 +194,8 @@ class ELL(BatchClassifier):
                 dt = dt or float(f"{np.clip(_ENOUGH * gap, span / 30, span / 10):.1g}")
                 pace = float(np.clip((dt / gap / _ENOUGH) ** 2, 0.1, 1.0))
         self.dt_, self.decay_ = dt or 10.0, math.exp(-pace) if self.decay is None else self.decay
-        self.threshold_ = pace**0.3 if self.threshold is None else self.threshold
-        self.learning_rate_ = 5e-4 * pace**0.3 if self.learning_rate is None else self.learning_rate
+        self.threshold_ = pace**0.6 if self.threshold is None else self.threshold
+        self.learning_rate_ = 5e-4 * pace**0.6 if self.learning_rate is None else self.learning_rate
         checked_number("decay", self.decay_)
 
     def _most_epochs(self, n_samples: int) -> int:

@@ -29,9 +29,10 @@ class Retraced(Synapses):
             (n_sources, n_targets), starts, targets = connection.shape, connection.starts, connection.targets
             if starts is None or targets is None:
                 starts, targets = np.arange(n_sources + 1) * n_targets, np.tile(np.arange(n_targets), n_sources)
-            self._list: Any = (
+            self._list = (
                 starts.astype(np.int64),
-                *(np.resize(a, len(targets)).astype(np.uint32) for a in (targets, lags)),
+                targets.astype(np.uint32),
+                np.resize(lags, len(targets)).astype(np.uint32),
             )
 
     @cached_property

@@ -79,8 +79,7 @@ def test_the_voltage_goes_on_under_new_time_constants_and_a_new_rest():
     spikes, asked = es.Spikes.from_samples([([38.0], [0])], 1, 60.0), {"record": {"out": ["v", "i"]}}
     logs = changing(network(), network(tau_m=8.0, rest=2.0), spikes=spikes, record_times=[40 - 1e-9, 40, 47], **asked)
     v, i = (each[:, 0] for each in joined(logs, "out")[2].values())
-    share = es.LI(tau_m=8.0).current_gain / es.LI().current_gain  # what has arrived keeps its weight, which is a peak
-    np.testing.assert_allclose([v[1], i[1]], [v[0], share * i[0]], atol=1e-8)
+    np.testing.assert_allclose([v[1], i[1]], [v[0], i[0]], atol=1e-8)
     assert v[2] == pytest.approx(2 + (v[1] - 2) * np.exp(-7 / 8) + i[1] * (np.exp(-7 / 8) - np.exp(-7 / 5)) * 40 / 3)
 
 
@@ -139,8 +138,8 @@ def test_short_term_plasticity_goes_on_beside_a_frozen_rule_and_is_never_reset_u
 def test_a_change_that_would_lose_state_is_refused_and_the_stream_goes_on():
     stream, network = es.Stream(cycle()), cycle()
     stream.feed([1.0], [0], 10.0)
-    for connection, message in {"delay": "keep its synapses and their delays", "tau_s": "state would be lost"}.items():
-        links = [replace(each, **{connection: 2.0}) for each in network.connections]
+    for change, message in [({"delay": 2.0}, "keep its synapses and their delays"), ({"tau_s": 2.0}, "be parted")]:
+        links = [replace(network.connections[0], **change), network.connections[1]]
         with pytest.raises(es.EventsimError, match=message):
             stream.change(network.replace(connections=links))
     with pytest.raises(es.EventsimError, match="same inputs, populations and connections"):
@@ -152,3 +151,28 @@ def test_a_piece_that_starts_in_the_last_neurons_refractory_time_has_no_further_
     network = es.Network(0, {"out": es.Population(3, replace(LIF, drive=0.2), v_init=[0.0, 0.2, 0.9])})
     times, units, _ = joined(fed(es.Stream(network), es.Spikes.from_samples([([], [])], 1, 30.0), [2.0]), "out")
     assert_same_spikes(es.simulate(network, duration=30.0)["out"], times, units, 1e-9)
+
+
+def test_a_current_goes_on_under_a_new_decay():
+    def network(tau_s):
+        return es.Network(1, {"out": es.Population(1, es.LI())}, [es.Connection("input", "out", [[1.0]], tau_s=tau_s)])
+
+    spikes, asked = es.Spikes.from_samples([([38.0], [0])], 1, 60.0), {"record": {"out": ["i"]}}
+    logs = changing(network(3.0), network(9.0), spikes=spikes, record_times=[38.5, 47], **asked)
+    first, last = joined(logs, "out")[2]["i"][:, 0]
+    assert last == pytest.approx(first * np.exp(-1.5 / 3 - 7 / 9))
+
+
+@CELLS
+def test_recording_can_begin_and_a_voltage_be_set_on_the_way(cell):
+    network, stream = cycle(cell), es.Stream(cycle(cell), tolerance=1e-13)
+    early = SPIKES.times < 40
+    stream.feed(SPIKES.times[early], SPIKES.units[early], 40.0)
+    stream.record(["out"], [45.0, 70.0, 100.0])
+    found = stream.feed(SPIKES.times[~early], SPIKES.units[~early], 100.0).voltages["out"].values
+    whole = es.simulate(network, SPIKES, record=["out"], record_times=[45.0, 70.0], tolerance=1e-13)
+    np.testing.assert_allclose(found, whole.voltages["out"].values, atol=1e-8)
+    stream.assign("out", "v", [-70.0, -71.0], neurons=[3, 1])
+    np.testing.assert_allclose(stream.feed([], [], 101.0).voltages["out"].values[0, 0, [3, 1]], [-70, -71])
+    with pytest.raises(es.EventsimError, match="no u of 'out'"):
+        stream.assign("out", "u", 0.0)
