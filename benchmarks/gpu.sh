@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 python -c 'import sys, torch; print(torch.cuda.get_device_name()) if torch.cuda.is_available() else sys.exit("torch finds no CUDA GPU")'
-python -m pytest tests/backends/clocked/test_cuda.py
+python -m pytest tests/backends/clocked/test_cuda.py tests/learning/test_surrogate.py
 python benchmarks/clocked.py --device cuda "$@"

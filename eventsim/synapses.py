@@ -10,7 +10,9 @@ from eventsim.model.plasticity import Synapse
 __all__ = ["inhibitory", "short_term", "triplet", "weight_dependent"]
 
 
-def short_term(u: float = 0.5, tau_d: float = 800.0, tau_f: float = 0.0, *, release: float = 1.0) -> Synapse:
+def short_term(
+    u: float = 0.5, tau_d: float = 800.0, tau_f: float = 0.0, *, tau_active: float = 0.0, release: float = 1.0
+) -> Synapse:
     """Depression and facilitation (Tsodyks and Markram 1997; Markram, Wang and Tsodyks 1998).
 
     An arrival delivers `w` times the share of its resources that it uses, so the first delivers `w u`.
@@ -19,6 +21,8 @@ def short_term(u: float = 0.5, tau_d: float = 800.0, tau_f: float = 0.0, *, rele
         u: the share that a rested synapse uses, above 0 and at most 1.
         tau_d: the time constant in ms with which the resources recover.
         tau_f: that with which facilitation fades; 0 for none.
+        tau_active: if given, used resources are first active for this time constant, and only then recover (Tsodyks,
+            Uziel and Markram 2000). It is usually that of the current.
         release: the probability that an arrival is delivered.
 
     Returns:
@@ -29,13 +33,20 @@ def short_term(u: float = 0.5, tau_d: float = 800.0, tau_f: float = 0.0, *, rele
         >>> link = es.Connection("input", "out", [[1.0]], plasticity=facilitating)
     """
     u = checked_number("u", u, above=0, below=math.nextafter(1, 2))
-    parameters, recovery = {"u": u, "tau_d": checked_time("tau_d", tau_d)}, "dx/dt = (1 - x) / tau_d"
-    if not (tau_f := checked_number("tau_f", tau_f, "ms", least=0)):
-        return Synapse(recovery, "w * u * x", "x -= u * x", "", parameters, {"x": 1.0}, release)
-    return Synapse(
-        f"{recovery}; df/dt = (u - f) / tau_f", "w * f * x", "x -= f * x; f += u * (1 - f)", "",
-        parameters | {"tau_f": tau_f}, {"x": 1.0, "f": u}, release,
-    )  # fmt: skip
+    tau_d, tau_f = checked_time("tau_d", tau_d), checked_number("tau_f", tau_f, "ms", least=0)
+    parameters, equations, initial = {"u": u, "tau_d": tau_d}, "dx/dt = (1 - x) / tau_d", {"x": 1.0}
+    share = "f" if tau_f else "u"
+    used, on_pre = f"{share} * x", f"x -= {share} * x"
+    if tau_active := checked_number("tau_active", tau_active, "ms", least=0):
+        # The resources are then x - y, of two plain decays. Those need time constants that differ, if only by a hair.
+        tau_active = tau_d * (1 - 1e-7) if abs(tau_active / tau_d - 1) < 1e-7 else tau_active
+        parameters |= {"tau_active": tau_active, "c": tau_d / (tau_d - tau_active)}
+        equations, used = f"{equations}; dy/dt = -y / tau_active; dused/dt = 0", f"{share} * (x - y)"
+        on_pre = f"used = {used}; x -= c * used; y += (1 - c) * used"
+    if tau_f:
+        equations, on_pre = f"{equations}; df/dt = (u - f) / tau_f", f"{on_pre}; f += u * (1 - f)"
+        parameters, initial = parameters | {"tau_f": tau_f}, initial | {"f": u}
+    return Synapse(equations, f"w * {used}", on_pre, "", parameters, initial, release)
 
 
 def triplet(

@@ -27,6 +27,8 @@ from eventsim.pynn.sources import *
 from eventsim.pynn.synapses import *
 from eventsim.pynn.synapses import StaticSynapse
 
+NativeRNG = NumpyRNG
+
 sys.modules.setdefault("pyNN.eventsim", sys.modules[__name__])
 
 
@@ -91,6 +93,6 @@ globals().update(
     (name, type(name, (ModelNotAvailable,), {}))
     for name in (
         "GIF_cond_exp", "MultiCompartmentNeuron", "SpikeSourceInhGamma", "ElectricalSynapse", "MultiQuantalSynapse",
-        "StochasticTsodyksMarkramSynapse", "Vogels2011Rule", "NativeRNG",
+        "StochasticTsodyksMarkramSynapse", "Vogels2011Rule",
     )
 )  # fmt: skip

@@ -1,6 +1,7 @@
 """Projections: a table with a row for each synapse, which becomes connections between whole populations."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from eventsim.pynn import simulator
 from eventsim.pynn.cells import Lowered
 from eventsim.pynn.models import shared
 from eventsim.pynn.simulator import state
-from eventsim.pynn.synapses import StaticSynapse, STDPMechanism
+from eventsim.pynn.synapses import StaticSynapse, STDPMechanism, TsodyksMarkramSynapse
 
 _PRE, _POST = "presynaptic_index", "postsynaptic_index"
 _MOST_RULES = 1024
@@ -63,7 +64,7 @@ class Projection(common.Projection):
         if not hasattr(self.synapse_type, "rule"):
             raise errors.NoModelAvailableError(f"eventsim has no synapse type {type(self.synapse_type).__name__}")
         self.learns, self._added = isinstance(self.synapse_type, STDPMechanism), list[dict[str, Any]]()
-        connector.connect(self)
+        _mended(connector, self.pre.size).connect(self)
         self.columns = self._gathered(self.__dict__.pop("_added"))
         self._blocks = list(self._parted())
         self.targets = [block.target for block in self._blocks]
@@ -96,13 +97,12 @@ class Projection(common.Projection):
     def lowered(self, cells: Mapping[Any, Lowered], n_inputs: int, learned: bool) -> Iterator[es.Connection]:
         """One connection for each pair of populations, and for each set of a rule's parameters."""
         weights, self._rows = self.column("weight") if learned else self.columns["weight"], []
-        names = [name for name in self.columns if name not in (_PRE, _POST, "weight", "delay")]
         for block in self._blocks:
             scale, options = cells[block.target].inputs[self.receptor_type]
             source, n_sources, first = block.source.name, block.source.size, 0
             if block.source.is_source:
                 source, n_sources, first = "input", n_inputs, block.source.first_input
-            for parameters, own in self._alike(names, block.rows):
+            for parameters, own in self._alike(self._parameters_of(block)):
                 rows, targets = block.rows[own], block.targets[own]
                 if self.learns and np.ndim(scale):
                     state.check_unstarted("give the targets of an STDPMechanism different membranes")
@@ -122,10 +122,17 @@ class Projection(common.Projection):
             if self.learns:
                 self._learned[rows] = connection.values
 
-    def _alike(self, names: list[str], rows: Any) -> Iterator[tuple[dict[str, float], Any]]:
+    def _parameters_of(self, block: _Block) -> dict[str, Any]:
+        """Of its rule, each as one number or one for each row."""
+        numbers = {x: each[block.rows] for x, each in self.columns.items() if x not in (_PRE, _POST, "weight", "delay")}
+        if isinstance(self.synapse_type, TsodyksMarkramSynapse):
+            tau = block.target.celltype.receptors(block.target.parameters)[self.receptor_type].tau
+            numbers["tau_syn"] = np.zeros(1) if tau is None else tau[block.targets]
+        return {name: shared(values) for name, values in numbers.items()}
+
+    def _alike(self, numbers: dict[str, Any]) -> Iterator[tuple[dict[str, float], Any]]:
         """Each distinct set of these parameters, and which of the rows have it."""
-        numbers = {name: shared(self.columns[name][rows]) for name in names}
-        if not (varied := [name for name in names if np.ndim(numbers[name])]):
+        if not (varied := [name for name in numbers if np.ndim(numbers[name])]):
             yield numbers, slice(None)
             return
         sets, which = np.unique(np.column_stack([numbers[name] for name in varied]), axis=0, return_inverse=True)
@@ -198,3 +205,18 @@ class Projection(common.Projection):
 
 def _populations_of(cells: Any) -> list[Any]:
     return list(dict.fromkeys(each._whole for each in getattr(cells, "populations", [cells])))
+
+
+def _mended(connector: Any, n_sources: int) -> Any:
+    """From a single cell PyNN 0.13 makes each column of a connection map a NumPy scalar, on which it then fails."""
+    if n_sources > 1 or not hasattr(connector, "_standard_connect"):
+        return connector
+
+    def connect(projection: Any, columns: Any, *more: Any) -> None:
+        def as_arrays(*mask: Any) -> Iterator[Any]:
+            return map(np.atleast_1d, columns(*mask))
+
+        connector._standard_connect(projection, as_arrays, *more)
+
+    (mended := copy(connector))._standard_connect = connect
+    return mended

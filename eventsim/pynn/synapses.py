@@ -29,7 +29,7 @@ class StaticSynapse(synapses.StaticSynapse, _Synapse): ...
 
 class TsodyksMarkramSynapse(synapses.TsodyksMarkramSynapse, _Synapse):
     def rule(self, **p: float) -> es.Synapse:
-        return es.synapses.short_term(p["U"], p["tau_rec"], p["tau_facil"])
+        return es.synapses.short_term(p["U"], p["tau_rec"], p["tau_facil"], tau_active=p["tau_syn"])
 
 
 class SimpleStochasticSynapse(synapses.SimpleStochasticSynapse, _Synapse):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 
 import eventsim as es
 
@@ -95,3 +96,26 @@ def test_what_it_lacks_is_refused_by_name():
         projection.set(delay=2.0)
     with pytest.raises(NotImplementedError, match="add a Population"):
         sim.Population(1, sim.IF_curr_exp())
+
+
+@pytest.mark.parametrize("connector", [sim.OneToOneConnector(), sim.FixedProbabilityConnector(1 - 1e-9)])
+def test_a_single_cell_can_be_connected(connector):
+    cells = sim.Population(2, sim.IF_curr_exp())
+    projection = sim.Projection(cells[:1], cells[1:], connector, sim.StaticSynapse(weight=0.2))
+    assert projection.get("weight", "list") == [(0, 0, 0.2)]
+
+
+@pytest.mark.parametrize("tau_facil", [0.0, 200.0])
+def test_resources_are_active_for_as_long_as_each_targets_conductance(tau_facil):
+    taus, times, rule = [5.0, 40.0], np.arange(4.0, 90, 10), {"U": 0.3, "tau_rec": 40.0, "tau_facil": tau_facil}
+    cells, _ = fed(sim.IF_cond_exp(tau_syn_E=taus), 0.01, times, synapse=sim.TsodyksMarkramSynapse, size=2, **rule)
+    cells.record("gsyn_exc")
+    sim.run(90.0)
+    for tau, found in zip(taus, cells.get_data().segments[0].filter(name="gsyn_exc")[0].magnitude[-1], strict=True):
+        state, use = np.zeros(2), 0.0  # active and inactive
+        for gap in [*np.diff(times), 5.0]:
+            use += 0.3 * (1 - use)
+            state[0] += use * (1 - state.sum())
+            state = expm(gap * np.array([[-1 / tau, 0], [1 / tau, -1 / 40]])) @ state
+            use *= np.exp(-gap / tau_facil) if tau_facil else 0
+        assert found == pytest.approx(0.01 * state[0], rel=1e-6)
