@@ -80,7 +80,7 @@ if "peers" in arguments.only:
                 "x": dense.numpy(),
                 "encoder": encoder,
                 "classifier": classifier,
-                "decay": ell.decay,
+                "decay": ell.decay_,
                 "device": device,
             }
             given["steps"] = len(dense) if dense.ndim == 3 else ell.steps

@@ -10,6 +10,8 @@ from sklearn.model_selection import cross_val_score
 
 import eventsim as es
 
+AUTHORS = {"dt": 10.0, "decay": 1 / np.e, "threshold": 1.0}
+
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
@@ -29,7 +31,7 @@ def main():
         folds = n_folds if spikes.recordings is None else es.folds(spikes, n_folds)  # keeps a recording together
         # BELL takes one Adam step per batch where the others take one per time step, so it also gets a higher rate.
         for rule, rate in (("ELL", 5e-4), ("FELL", 5e-4), ("BELL", 5e-4), ("BELL", 5e-3)):
-            ell = es.ELL(rule=rule, learning_rate=rate, max_epochs=10, random_state=0)
+            ell = es.ELL(rule=rule, **AUTHORS, learning_rate=rate, max_epochs=10, random_state=0)
             if arguments.quick:
                 ell.set_params(batch_size=5)  # few samples need small batches
             scores = cross_val_score(ell, spikes, spikes.labels, cv=folds)

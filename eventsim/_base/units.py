@@ -71,7 +71,7 @@ def _converted(value: Any, unit: str) -> Any:
     if isinstance(value, timedelta) or getattr(getattr(value, "dtype", None), "kind", None) == "m":
         if unit != "ms":
             raise TypeError
-        return value / np.timedelta64(1, "ms")
+        return value / (timedelta(milliseconds=1) if isinstance(value, timedelta) else np.timedelta64(1, "ms"))
     if hasattr(value, "rescale"):  # quantities, on which Neo builds; in float32 it would round the product
         return np.asarray(value, np.float64) * float(value.units.rescale(unit).magnitude)
     if hasattr(value, "m_as"):  # pint

@@ -67,7 +67,7 @@ def _run(folder: Path, say: Callable[[str], None]) -> None:
 
     say(f"\nTest accuracy of the tempotron, event backend: {es.simulate(tempotron, test).accuracy:.0%}")
     say(f"Test accuracy of EventProp, event backend: {es.simulate(eventprop, test).accuracy:.0%}")
-    say(f"Test accuracy of ELL, clocked backend at {ell.dt:g} ms: {log.accuracy:.0%}")
+    say(f"Test accuracy of ELL, clocked backend at {ell.dt_:g} ms: {log.accuracy:.0%}")
     say(f"The baseline, logistic regression on binned counts: {baseline:.0%}")
     es.write(folder / "log.h5", log, overwrite=True)
     es.write(folder / "log.csv", log, overwrite=True)

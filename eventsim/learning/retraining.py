@@ -32,6 +32,7 @@ from eventsim.simulation.running import Simulation
 _BATCH = 32
 _UPDATES, _EPOCHS = 3000, (3, 30)
 _SMOOTHING = 0.02
+_FEW_EVENTS = 10  # fewer than in a first training, since the model may know these samples by heart
 _WIDEST = 2.5  # a rounded weight, beside the root mean square of its connection
 _RATE_OF_SCALE = 0.02
 
@@ -166,12 +167,8 @@ class _Descent:
     """Adam on a cross-entropy of the scores, times a scale that learns too."""
 
     def __init__(self, model: Trainable, spikes: Spikes, targets: NDArray[np.int64], rate: float, clips: bool) -> None:
-        self.model, self._spikes, self._targets, self._dropout = (
-            model,
-            spikes,
-            torch.tensor(targets),
-            usual_dropout(spikes),
-        )
+        self.model, self._spikes, self._targets = model, spikes, torch.tensor(targets)
+        self._dropout = usual_dropout(spikes, _FEW_EVENTS)
         self._sources = [c.source for c in model.network().connections]
         sizes = [float(w.detach().square().mean().sqrt()) or 0.01 for w in model.weights]
         self._limits = [

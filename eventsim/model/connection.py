@@ -167,7 +167,7 @@ class Connection(ReadOnlyArrays):
         """
         return self.csr().toarray() if self.is_sparse or self.convolution else self.values
 
-    def synapses(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64], PerNeuron]:
+    def synapses(self) -> SynapseList:
         """List the synapses, ordered by source. A zero in a dense matrix is no synapse.
 
         Returns:
@@ -175,22 +175,14 @@ class Connection(ReadOnlyArrays):
                 The delays are in ms, one number or `[synapse]`.
         """
         if self.starts is not None and self.targets is not None:
-            return self.starts.astype(np.int64), self.targets, self.values, self.delay
+            return SynapseList(self.starts.astype(np.int64), self.targets, self.values, self.delay)
         if self.convolution is not None:
-            unrolled = self.csr()
-            return unrolled.indptr.astype(np.int64), unrolled.indices.astype(np.int32), unrolled.data, self.delay
+            rows = self.csr()
+            return SynapseList(rows.indptr.astype(np.int64), rows.indices.astype(np.int32), rows.data, self.delay)
         present = self._present()
         starts = np.append(0, np.cumsum(present.sum(axis=1)))
         delays = self.delay[present] if np.ndim(self.delay) else self.delay
-        return starts, np.nonzero(present)[1].astype(np.int32), self.values[present], delays
-
-    def listed(self) -> SynapseList:
-        """Those synapses, for the backends.
-
-        Returns:
-            Their list.
-        """
-        return SynapseList(*self.synapses())
+        return SynapseList(starts, np.nonzero(present)[1].astype(np.int32), self.values[present], delays)
 
     @property
     def n_weights(self) -> int:

@@ -118,9 +118,8 @@ def activity(log: Log, ax: Axes | None = None, *, window: Window | None = None, 
     for k, (spikes, top, height) in enumerate(zip(log.values(), edges, np.diff(edges), strict=False)):
         every = math.ceil(spikes.n_units / max(neurons * height, 1))
         rows = -(-spikes.n_units // every)
-        counts, marked = np.zeros(_RATE_BINS), np.zeros((rows, 4 * _PIXELS[1]), bool)
+        marked = np.zeros((rows, 4 * _PIXELS[1]), bool)
         for times, units in _laid_out(spikes, span):
-            counts += np.bincount(_bins(times, span, _RATE_BINS), minlength=_RATE_BINS)
             chosen = units % every == 0
             marked[units[chosen] // every, _bins(times[chosen], span, marked.shape[1])] = True
         row, column = np.nonzero(marked)
@@ -128,8 +127,8 @@ def activity(log: Log, ax: Axes | None = None, *, window: Window | None = None, 
             span[0] + (column + 0.5) * (span[1] - span[0]) / marked.shape[1], top + height * (1 - (row + 0.5) / rows),
             "|", color=color_of(k), ms=float(np.clip(150 * height / rows, 1.2, 10)), rasterized=len(row) > _MOST_MARKS,
         )  # fmt: skip
-        rates = 1000 * counts / spikes.n_units / ((span[1] - span[0]) / _RATE_BINS)
-        below.stairs(rates, np.linspace(*span, _RATE_BINS + 1), color=color_of(k), baseline=None)
+        bins, starts = _edges(span, None), np.cumsum(spikes.durations) - spikes.durations
+        below.stairs(_rates(spikes, starts, bins), bins, color=color_of(k), baseline=None)
     above.set_yticks((edges[1:] + edges[:-1]) / 2, list(map(literal, log)))
     above.set(xlim=span, ylim=(1, 0), xticklabels=[])
     below.set(xlim=span, ylim=(0, None), xlabel=_time_label(log.n_samples), ylabel="rate (Hz)")

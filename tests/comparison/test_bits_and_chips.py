@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::eventsim.RoundingWarning")
 @pytest.fixture(scope="module")
 def ell():
     spikes = es.generate.moving_shapes(120, seed=0)
-    return es.ELL(hidden=[32], batch_size=8, max_epochs=6, random_state=0).fit(spikes[:90]), spikes[90:]
+    return es.ELL(hidden=[32], dt=10.0, batch_size=8, max_epochs=6, random_state=0).fit(spikes[:90]), spikes[90:]
 
 
 def chain(n_inputs=2):

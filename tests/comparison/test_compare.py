@@ -93,7 +93,7 @@ def test_decisions_and_accuracy_are_those_of_simulate(smooth):
 
 def test_ell_agrees_on_its_grid_and_not_on_raw_times():
     spikes = es.generate.moving_shapes(24, seed=0)
-    classifier = es.ELL(hidden=[32, 16], bias=True, batch_size=8, max_epochs=3, random_state=0).fit(spikes)
+    classifier = es.ELL(hidden=[32, 16], dt=10.0, bias=True, batch_size=8, max_epochs=3, random_state=0).fit(spikes)
     report = es.compare(classifier, spikes, dt=[10.0], reference="exact")
     for row in (report.on_grid, es.compare(classifier, spikes.snapped(10.0), dt=[10.0]).rows[-1]):
         assert all(figures["matched"] for figures in row["populations"].values())

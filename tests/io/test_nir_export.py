@@ -92,7 +92,7 @@ def test_a_tempotron_keeps_its_decisions_and_says_what_it_loses(tmp_path, n_clas
 @pytest.mark.parametrize(
     ("network", "options", "message"),
     [
-        (one_layer([[1.0]], es.LI(), 1.0), {"importer": "norse"}, "delays.*`delays=False`"),
+        (one_layer([[1.0]], es.LI(), 1.0), {"importer": "norse"}, "delays.*`retrain`"),
         (one_layer([[1.0]], es.LIF(reset=-0.5)), {"importer": "snntorch"}, "resets to the rest"),
         (one_layer([[1.0]], es.LI(drive=0.1)), {"importer": "spikingjelly"}, "no current beside a drive"),
         (one_layer([[1.0]], es.LI()), {"importer": "lava"}, "`importer` must be one of"),

@@ -37,16 +37,16 @@ def weights_of(ell):
 def test_the_blocks_and_both_backends_give_the_same_spikes_in_every_layer(shapes, options):
     ell = es.ELL(dtype="float64", **QUICK | options).fit(shapes)
     assert list(ell.network_.populations) == [*(f"hidden{k + 1}" for k in range(len(ell.blocks_))), "out"]
-    test = shapes[:6].with_duration(150.0).snapped(ell.dt)
+    test = shapes[:6].with_duration(150.0).snapped(ell.dt_)
     exact, stepped = es.simulate(ell, test), es.simulate(ell, test, "clocked", dtype="float64", device="cpu")
     for name in exact:
         assert exact[name].n_events > 0
         for ours, theirs in zip(exact[name], stepped[name], strict=True):
             assert_same_spikes(ours, theirs.times, theirs.units, 1e-9)
-    x = es.to_tensor(test, ell.dt, time_first=True)
+    x = es.to_tensor(test, ell.dt_, time_first=True)
     for name, block in zip(exact, ell.blocks_, strict=False):
         x = block(x)
-        assert torch.equal(x.flatten(2).float(), es.to_tensor(exact[name], ell.dt, time_first=True).flatten(2))
+        assert torch.equal(x.flatten(2).float(), es.to_tensor(exact[name], ell.dt_, time_first=True).flatten(2))
     np.testing.assert_array_equal(block.counts, exact.scores)
     assert ell.predict(test).tolist() == exact.decisions.tolist()
 

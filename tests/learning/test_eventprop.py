@@ -107,7 +107,7 @@ def test_a_fit_at_chance_names_the_likely_cause():
         es.ELL([16], threshold=50.0, max_epochs=1, random_state=0).fit(TRAIN)
     sparse = es.generate.poisson(1, 24, 1.0, 1000.0, seed=0)[np.zeros(100, int)].replace(labels=np.arange(100) % 2)
     with pytest.warns(ConvergenceWarning, match="in the 10 ms that a neuron remembers; raise `dt`"):
-        es.ELL([16], threshold=0.1, max_epochs=1, random_state=0).fit(sparse)
+        es.ELL([16], dt=10.0, decay=1 / np.e, threshold=0.1, max_epochs=1, random_state=0).fit(sparse)
     alike = es.generate.moving_shapes(1, seed=0)[np.zeros(200, int)].replace(labels=np.arange(200) % 2)
     with pytest.warns(ConvergenceWarning, match="for every training sample.*labels belong"):
         es.EventProp([8], max_epochs=1, random_state=0).fit(alike)

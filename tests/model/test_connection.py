@@ -51,7 +51,8 @@ UNSORTED = es.Connection("input", "out", sparse.csr_array(([-1.0, 2, -3], [2, 0,
 def test_other_weights_keep_the_delay_of_their_target(link):
     assert synapses_of(replace(link, weights=abs(link.weights))) == [(0, 2, 1), (1, 3, 2), (2, 1, 5)]
     assert synapses_of(replace(link, weights=2 * link.dense())) == [(0, 4, 1), (1, -6, 2), (2, -2, 5)]
-    assert synapses_of(replace(link, weights=link.weights.maximum(0))) == [(0, 2, 1)]
+    (positive := link.weights.maximum(0)).eliminate_zeros()
+    assert synapses_of(replace(link, weights=positive)) == [(0, 2, 1)]
 
 
 def test_weights_that_scipy_has_added_up_are_refused():

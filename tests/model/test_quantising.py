@@ -16,16 +16,20 @@ def test_the_step_of_current_is_what_gets_few_values(stored, bits):
     network = one_layer(stored(weights), cell, rng.uniform(0, 2, (40, 30)))
     (rounded,) = es.quantise(network, bits).connections
     initial_slopes = cell.kernel(1e-7) / 1e-7
-    unit = np.abs(weights * initial_slopes).max() / (2 ** (bits - 1) - 1)
-    np.testing.assert_allclose(
-        rounded.dense() * initial_slopes / unit, np.round(weights * initial_slopes / unit), atol=1e-4
-    )
+    steps, found, top = weights * initial_slopes, rounded.dense() * initial_slopes, 2 ** (bits - 1) - 1
+
+    def within(limit):
+        return np.round(steps.clip(-limit, limit) / limit * top) * limit / top
+
+    np.testing.assert_allclose(found, within(np.abs(found).max()), atol=1e-4)
+    least = min(np.sum((within(limit) - steps) ** 2) for limit in np.linspace(0.02, 1, 300) * np.abs(steps).max())
+    assert np.sum((found - steps) ** 2) < 1.05 * least
     np.testing.assert_array_equal(rounded.delay, network.connections[0].delay)
 
 
 def test_each_connection_has_its_own_scale_and_time_constant():
     cell = es.LIF(20.0, [1.0, 10.0])
-    links = [es.Connection("input", "out", [[scale, 0.6 * scale]], tau_s=0.0) for scale in (1.0, 100.0, 0.0)]
+    links = [es.Connection("input", "out", [[scale, 0.66 * scale]], tau_s=0.0) for scale in (1.0, 100.0, 0.0)]
     rounded = es.quantise(es.Network(1, {"out": es.Population(2, cell)}, links), 3)
     np.testing.assert_allclose([c.values[0] for c in rounded.connections], [[1, 2 / 3], [100, 200 / 3], [0, 0]])
 

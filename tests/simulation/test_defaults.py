@@ -15,7 +15,7 @@ from eventsim.simulation import shards
 
 def test_a_network_trained_on_a_clock_runs_on_it():
     spikes = es.generate.moving_shapes(40, seed=0)
-    ell = es.ELL([32], batch_size=10, max_epochs=2, random_state=0).fit(spikes)
+    ell = es.ELL([32], dt=10.0, batch_size=10, max_epochs=2, random_state=0).fit(spikes)
     log = es.simulate(ell, spikes)
     assert [log.settings[name] for name in ("backend", "dt", "dtype")] == ["clocked", 10.0, "float32"]
     assert log.decisions.tolist() == ell.predict(spikes).tolist()

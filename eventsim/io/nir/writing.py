@@ -35,6 +35,7 @@ def write_nir(path: PathLike, network: Network, step: float | None = None, impor
     """Write `network` for a framework that steps by `step` ms. What NIR cannot express is refused."""
     nir = import_extra("nir", "nir", "writing a NIR graph")
     step = network.grid or _USUAL_STEP if step is None else checked_time("`step`", step)
+    network.check_linear("NIR")
     written = _without_shunted_output(network)
     graph = graph_of(written, step, importer)
     nodes = {name: getattr(nir, node.pop("type"))(**node) for name, node in graph.nodes.items()}
@@ -52,7 +53,6 @@ def graph_of(network: Network, step: float, importer: str | None) -> Graph:
     needs = None if importer is None else named(IMPORTERS, importer, "importer")
     if not network.n_inputs:
         raise EventsimError("a NIR graph needs an input, and this network has none. Save it as .h5")
-    network.check_linear("NIR")
     graph = _Export(network, Clock((needs and needs.source_dt) or step / 1000, step), needs).graph
     if needs and needs.subtracts:
         graph.metadata["read_as"] = str(importer).lower()

@@ -102,6 +102,6 @@ class Descent:
         self._step = int(arrays["step"])
 
 
-def usual_dropout(spikes: Spikes) -> float:
-    """The more events a sample has, the larger the share that it can spare."""
-    return float(np.clip(1 - (_FEW_EVENTS / spikes.counts.mean()) ** 0.16, 0, 0.5))
+def usual_dropout(spikes: Spikes, few: float = _FEW_EVENTS) -> float:
+    """The more events a sample has, beyond a `few`, the larger the share that it can spare."""
+    return float(np.clip(1 - (few / spikes.counts.mean()) ** 0.16, 0, 0.5))

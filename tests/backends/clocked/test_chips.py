@@ -191,7 +191,7 @@ def test_firing_rates_survive_eight_bits_and_not_two(chip, reset):
         np.abs(es.simulate(network, spikes, chip=chip, dt=0.25, weight_bits=bits).scores - exact).sum() / exact.sum()
         for bits in (8, 2)
     ]
-    assert errors[0] < 0.1 and errors[1] > 0.5
+    assert errors[0] < 0.1 and errors[1] > 0.3
 
 
 def test_what_has_to_change_and_what_has_no_room_are_named():

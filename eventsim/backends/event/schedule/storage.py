@@ -178,7 +178,7 @@ def _listed(pieces: Sequence[Piece], target: Target) -> Synapses:
     """The synapses of all pieces in one list, row by row, and within a row by delay and then by target."""
     pieces, first_unit = sorted(pieces, key=lambda piece: piece.first_target), min(p.first_unit for p in pieces)
     counts = np.zeros(max(piece.first_unit + piece.connection.shape[0] for piece in pieces) - first_unit, np.int64)
-    lists = [piece.connection.listed() for piece in pieces]
+    lists = [piece.connection.synapses() for piece in pieces]
     for piece, synapses in zip(pieces, lists, strict=True):
         counts[piece.first_unit - first_unit :][: len(synapses.starts) - 1] += np.diff(synapses.starts)
     starts, kind = offsets_of(counts), np.uint16 if target.size <= SHORT else np.int32

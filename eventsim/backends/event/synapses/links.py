@@ -136,7 +136,7 @@ def _in_runs(piece: Piece) -> tuple[dict[str, Any], Any]:
     starts, targets, _, delays = piece.connection.synapses()
     fields: dict[str, Any] = {"row_starts": starts, "targets": targets + np.int32(piece.first_target)}
     has_delays = piece.connection.min_delay < piece.connection.max_delay
-    if has_delays or not piece.connection.listed().ascends:
+    if has_delays or not piece.connection.synapses().ascends:
         rows = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
         order = np.lexsort((targets, np.broadcast_to(delays, len(rows)), rows)).astype(np.int32)
         fields |= {"places": order, "targets": fields["targets"][order]}
