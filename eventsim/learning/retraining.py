@@ -32,7 +32,7 @@ from eventsim.simulation.running import Simulation
 _BATCH = 32
 _UPDATES, _EPOCHS = 3000, (3, 30)
 _SMOOTHING = 0.02
-_FEW_EVENTS = 10  # fewer than in a first training, since the model may know these samples by heart
+_FEW_EVENTS = 20  # fewer than in a first training, since the model may know these samples by heart
 _WIDEST = 2.5  # a rounded weight, beside the root mean square of its connection
 _RATE_OF_SCALE = 0.02
 
@@ -174,18 +174,25 @@ class _Descent:
         self._limits = [
             _WIDEST * size if clips and s != BIAS else math.inf for size, s in zip(sizes, self._sources, strict=True)
         ]
+        self._rounded = [w for w, source in zip(model.weights, self._sources, strict=True) if clips and source != BIAS]
         self._scale, rate = torch.zeros((), requires_grad=True), checked_number("`learning_rate`", rate, above=0)
         groups = [{"params": [w], "lr": rate * size} for w, size in zip(model.weights, sizes, strict=True)]
         self._optimiser = torch.optim.Adam([*groups, {"params": [self._scale], "lr": _RATE_OF_SCALE}], eps=1e-12)
 
     def epochs(self, n_epochs: int, rng: np.random.Generator) -> Iterator[float]:
-        """The mean loss of each."""
+        """The mean loss of each.
+
+        A rounded weight flips between two levels for as long as it learns. So the connections stop one after the
+        other, and the later ones adapt to where the earlier have ended.
+        """
         n_batches = math.ceil(len(self._spikes) / _BATCH)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(self._optimiser, max(n_epochs * n_batches, 1))
         self._scale_input(1 / (1 - self._dropout))
         with progress_bar("Retraining", n_epochs * n_batches) as advance:
-            for _ in range(n_epochs):
-                losses = []
+            for epoch in range(n_epochs):
+                losses, stopped = [], self._rounded[: epoch * len(self._rounded) // n_epochs]
+                for weights in stopped:
+                    weights.requires_grad_(False)
                 for samples in np.array_split(rng.permutation(len(self._spikes)), n_batches):
                     losses.append(self._learn(samples, rng, is_first=not schedule.last_epoch))
                     schedule.step()

@@ -108,6 +108,8 @@ def read_parquet(path: Path, reading: Reading) -> Spikes | Log:
         batches = file.iter_batches(spool.BLOCK_EVENTS, use_threads=False)
         if manifest := (file.metadata.metadata or {}).get(KEY.encode()):
             return _read_export(batches, Manifest(manifest, reading))
+        if any(map(is_manifest, (file.metadata.metadata or {}).values())):
+            raise changed("the name of its manifest is not eventsim's")
         if reading.is_wide:
             raise EventsimError("Parquet is read with a row per spike; save a column per unit or sample as CSV")
         names = renamed(file.schema_arrow.names, reading.columns)
