@@ -89,13 +89,19 @@ def kernel(function: Function) -> Function:
 
 
 @cache
+def _described(record: Any) -> tuple[Any, str]:
+    """Its type in numba and its text, which take longer than loading a routine does."""
+    return numba.from_dtype(record), repr(record)
+
+
+@cache
 def address_of(routine: Any, *records: Any) -> int:
     """Compile a function of records of these dtypes, which returns nothing, for kernels to `call` by its address.
 
     So a kernel need not know its routines, and each is compiled only if a network uses it.
     """
-    compiled = _cached(routine, records, no_cpython_wrapper=True, **_KERNEL)
-    signature = numba.void(*map(numba.from_dtype, records))
+    types, names = zip(*map(_described, records), strict=True)
+    compiled, signature = _cached(routine, names, no_cpython_wrapper=True, **_KERNEL), numba.void(*types)
     compiled.compile(signature)
     _routines.append(result := compiled.overloads[signature.args])
     return int(result.library.get_pointer_to_function(result.fndesc.mangled_name))

@@ -31,7 +31,7 @@ def rise_gain(leak_rate: Any, rate: Any, rise_rate: float) -> Any:
     leaks, rates = np.where(pairs[:, 0] > 0, pairs[:, 0], 1.0), pairs[:, 1]
     # The response is log-concave, and peaks before 2 times its mean. There the leak cancels the current.
     early, late = np.zeros(len(pairs)), 2 * (1 / leaks + 1 / rates + 1 / rise_rate)
-    for _ in range(40):
+    for _ in range(32):
         time = (early + late) / 2
         voltage = rise_response(leaks, rates, rise_rate, time)
         rises = response(rates, rise_rate, time) > leaks * voltage
