@@ -176,8 +176,5 @@ def test_convert_has_every_option_of_reading(cli):
 @pytest.mark.parametrize("kind", ["eventprop", "tempotron", "multispike", "ell"])
 def test_train_shows_the_classifiers_own_defaults(cli, kind):
     result = cli("train", kind, "--help")
-    assert (
-        result.status,
-        "--epochs" in result.out,
-        "Default: 0." in (text := " ".join(result.out.split())) or "Default: 100" in text,
-    ) == (0, True, True)
+    default = "Default: 100" if kind == "ell" else "Default: 0."  # ELL's fractions follow the data
+    assert (result.status, "--epochs" in result.out, default in " ".join(result.out.split())) == (0, True, True)

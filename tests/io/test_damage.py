@@ -111,7 +111,7 @@ def test_a_flipped_bit_in_a_classifier_of_version_1_is_damage_or_unseen(tmp_path
     """These files have no checksums, so the damage reaches the classifier's own arguments."""
     whole = (Path(__file__).parents[1] / "stored" / "v1" / f"{name}.h5").read_bytes()
     assert refusals(saved(tmp_path / "a.h5", whole), 60, es.load) > 10
-    with pytest.raises(es.FormatError, match=r"a\.h5.* corrupted.*threshol[dt]"):
+    with pytest.raises(es.FormatError, match=r"a\.h5: it is corrupted.*thresholt"):
         es.load(saved(tmp_path / "a.h5", whole.replace(b'"threshold"', b'"thresholt"')))
 
 

@@ -177,7 +177,7 @@ class ELL(BatchClassifier):
 
     @classmethod
     def from_state(cls, state: ClassifierState, network: Network) -> Self:
-        given = {f"{name}_": state.parameters[name] for name in _FOLLOWING if f"{name}_" not in state.fitted}
+        given = {f"{name}_": state.parameters.get(name) for name in _FOLLOWING if f"{name}_" not in state.fitted}
         state.fitted.update(given)  # files from before these followed the data
         self = super().from_state(state, network)
         self._build(len(self.classes_), state)
